@@ -1,0 +1,1 @@
+"""COALA runs each BLAS call on the library that will finish first."""

@@ -1,0 +1,1 @@
+"""The compiler wrapper and its IR passes. Private to COALA."""

@@ -1,0 +1,1 @@
+"""Policies, and the predictors behind them. Private to COALA."""

@@ -1,0 +1,1 @@
+"""The operation table, and one C file for each library that implements it. Private to COALA."""

@@ -1,0 +1,101 @@
+"""The terms in which the operation table is written."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Precision:
+    letter: str
+    real_bytes: int
+    is_complex: bool
+
+    @property
+    def element_bytes(self) -> int:
+        return self.real_bytes * (2 if self.is_complex else 1)
+
+
+@dataclass(frozen=True)
+class Size:
+    """An extent. It is valid unless negative, and its logarithm is a feature of the networks."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Option:
+    """A letter in Fortran and an enum in CBLAS. Whether it is the first letter is a feature."""
+
+    name: str
+    letters: str
+    first_enum: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    trivial_if_zero: bool = False
+    """With this scalar zero the inputs must not be read, so there is nothing to allocate."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Two arguments: a pointer, then a leading dimension that is at least 1 and the row count."""
+
+    name: str
+    rows: str
+    columns: str
+    transposed_by: str | None = None
+    """The option that swaps `rows` and `columns` unless it has its first letter."""
+    written: bool = False
+    scaled_by: str | None = None
+    """The scalar that multiplies the old contents. When it is zero they must not be read."""
+
+
+Argument = Size | Option | Scalar | Matrix
+
+
+@dataclass(frozen=True)
+class Family:
+    """An operation in all of its precisions."""
+
+    name: str
+    precisions: tuple[Precision, ...]
+    arguments: tuple[Argument, ...]
+    """In Fortran's order."""
+    row_major_swaps: tuple[tuple[str, str], ...]
+    """The exchanges of arguments that turn a row-major call into a column-major one."""
+    real_flops: str
+    """A C expression in the sizes. Complex arithmetic counts four times as many."""
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [argument for argument in self.arguments if isinstance(argument, Size)]
+
+    @property
+    def options(self) -> list[Option]:
+        return [argument for argument in self.arguments if isinstance(argument, Option)]
+
+    @property
+    def scalars(self) -> list[Scalar]:
+        return [argument for argument in self.arguments if isinstance(argument, Scalar)]
+
+    @property
+    def operands(self) -> list[Matrix]:
+        return [argument for argument in self.arguments if isinstance(argument, Matrix)]
+
+    def index(self, name: str) -> int:
+        """The position of an argument among those of its own kind."""
+        (named,) = (argument for argument in self.arguments if argument.name == name)
+        return [argument for argument in self.arguments if type(argument) is type(named)].index(
+            named
+        )
+
+
+@dataclass(frozen=True)
+class Operation:
+    family: Family
+    precision: Precision
+
+    @property
+    def name(self) -> str:
+        return self.precision.letter + self.family.name

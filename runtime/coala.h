@@ -1,0 +1,57 @@
+/* The interface between a compiled program and the runtime. Programs built against it keep working
+ * in every later release, so it only ever grows. The passes rewrite a site into this:
+ *
+ *     union coala_word arguments[] = {...};
+ *     struct coala_task *task = coala_probe(&site, arguments);
+ *     if (!task) {
+ *         original(...);
+ *     } else {
+ *         coala_to_device(task, 0); coala_to_device(task, 1); coala_to_device(task, 2);
+ *         coala_run(task);
+ *         coala_to_host(task, 2);
+ *         coala_release(task);
+ *     }
+ *
+ * Any thread may call these. A task belongs to the thread that probed it. None of them fails,
+ * prints or unwinds: when a device does not do its part, the original finishes the task. */
+#ifndef COALA_H
+#define COALA_H
+
+#include <stdint.h>
+
+/* One argument, as the program passed it. Integers and enums are sign-extended. */
+union coala_word {
+    int64_t integer;
+    void *pointer;
+    float single;
+    double real;
+};
+
+/* A place in a program that calls an operation. It is writable and outlives its tasks. */
+struct coala_site {
+    const char *symbol; /* the plain name of what is called: "cblas_dgemm", "zgemm_" */
+    const char *where;  /* "file:line", or the best that is known */
+    void *original;     /* the function that the program would have called */
+    void *state;        /* null at first; the runtime's own */
+};
+
+struct coala_task;
+
+/* Captures a call and chooses its routine. `arguments` holds one word for each parameter, less
+ * Fortran's hidden lengths, and lives until the release. Null means: call the original yourself. */
+struct coala_task *coala_probe(struct coala_site *site, const union coala_word *arguments);
+
+/* Says that the host holds an operand, counted in the order of the parameters. The operation is
+ * unbound: it moves data only if the routine is on a device and reads that operand. */
+void coala_to_device(struct coala_task *task, int operand);
+
+/* Runs the chosen routine. */
+void coala_run(struct coala_task *task);
+
+/* Makes the host's copy of a written operand current. */
+void coala_to_host(struct coala_task *task, int operand);
+
+/* Ends the task. */
+void coala_release(struct coala_task *task);
+
+#endif

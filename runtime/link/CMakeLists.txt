@@ -1,0 +1,1 @@
+# What `coala cc` links into programs.
