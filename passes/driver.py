@@ -1,0 +1,103 @@
+"""`coala cc` and `coala c++`: run clang's jobs, with the passes in them and the runtime linked."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .._errors import Error
+from . import bundled
+from .clang import find_clang, plan
+from .compilation import is_compilation, run_compilation
+from .job import Job
+from .link import is_link, run_link
+
+
+def cc() -> int:
+    return _main(cxx=False)
+
+
+def cxx() -> int:
+    return _main(cxx=True)
+
+
+def compile_program(arguments: list[str], *, cxx: bool = False) -> int:
+    """Does what clang or clang++ does with these arguments, and returns its exit status."""
+    for argument in arguments:
+        if argument.startswith("--coala-"):
+            raise Error(f"unknown option {argument}. The compiler takes clang's options")
+
+    clang = [*find_clang(), *(["--driver-mode=g++"] if cxx else [])]
+    colour = ["-fcolor-diagnostics"] if _wants_colour() else []
+    ours = ["--start-no-unused-arguments", *colour, *bundled.header_options()]
+    command = [*clang, *ours, "--end-no-unused-arguments"]
+
+    with TemporaryDirectory(prefix="coala-") as folder:
+        scratch = Path(folder)
+        planned = plan(command, arguments, scratch)
+        if "-###" in arguments or not any(is_compilation(j) or is_link(j) for j in planned.jobs):
+            return _exit_status(Job((*command, *arguments)).run().returncode)
+        verbose = "-v" in arguments or "--verbose" in arguments
+        _say(planned.messages if verbose else planned.diagnostics)
+        return _run_jobs(planned.jobs, clang, scratch, verbose=verbose)
+
+
+def _main(*, cxx: bool) -> int:
+    try:
+        return compile_program(sys.argv[1:], cxx=cxx)
+    except Error as error:
+        _say(f"coala: {error}\n")
+        return 1
+    except KeyboardInterrupt:
+        return _exit_status(-signal.SIGINT)
+
+
+def _run_jobs(jobs: list[Job], clang: list[str], scratch: Path, *, verbose: bool) -> int:
+    """Like clang, goes on after a failure with the jobs that do not depend on it."""
+    first_failure = 0
+    not_made: set[str | None] = set()
+    for job in jobs:
+        output = job.value("-o")
+        if not_made.intersection(job.words):
+            not_made.add(output)
+            continue
+        if verbose:
+            _say(f"{job}\n")
+        status = _run_job(job, clang, scratch)
+        if status == 0:
+            continue
+        first_failure = first_failure or _exit_status(status)
+        not_made.add(output)
+        # What an earlier build left would look up to date.
+        if output and output != "-" and Path(output).is_file() and os.access(output, os.W_OK):
+            Path(output).unlink()
+        if status < 0:
+            _say(f"coala: {job.words[0]} was ended by a signal: {signal.strsignal(-status)}\n")
+    return first_failure
+
+
+def _run_job(job: Job, clang: list[str], scratch: Path) -> int:
+    try:
+        if is_compilation(job):
+            return run_compilation(job, scratch)
+        if is_link(job):
+            return run_link(job, clang, scratch)
+        return job.run().returncode
+    except OSError as error:
+        raise Error(f"{error.filename or job.words[0]}: {error.strerror}") from error
+
+
+def _wants_colour() -> bool:
+    """Clang decides this as it plans, when it sees our pipe and not the terminal."""
+    terminal = os.environ.get("TERM", "dumb")
+    return os.isatty(2) and terminal != "dumb" and not os.environ.get("NO_COLOR")
+
+
+def _exit_status(returncode: int) -> int:
+    return returncode if returncode >= 0 else 128 - returncode
+
+
+def _say(text: str) -> None:
+    sys.stderr.buffer.write(os.fsencode(text))
+    sys.stderr.buffer.flush()

@@ -1,0 +1,68 @@
+"""Reads LLVM IR, as text or bitcode, into verified llvmlite modules."""
+
+import os
+import re
+import resource
+
+import llvmlite.binding as llvm
+from llvmlite.binding import ModuleRef
+
+from .._errors import Error
+
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_PRODUCER = re.compile(rb"(?:Producer: 'LLVM|(?:clang|flang|LLVM) version )(\d+)((?:\.\d+)*)")
+
+
+class InvalidError(Error):
+    """Something is not IR that llvmlite reads."""
+
+
+def parse(data: bytes) -> ModuleRef:
+    if not _is_survivable(data):
+        raise _unreadable(data, "it is damaged, or fails LLVM's verifier")
+    try:
+        return _parse(data)
+    except RuntimeError as error:
+        raise _unreadable(data, str(error)) from error
+
+
+def _parse(data: bytes) -> ModuleRef:
+    # In a shared context, a second module's types would be renamed.
+    context = llvm.create_context()
+    if data.startswith(_BITCODE):
+        module = llvm.parse_bitcode(data, context)
+    else:
+        # llvmlite takes only Unicode, up to the first NUL. In a string or a comment, the only
+        # places for such bytes, an escape means the same.
+        text = re.sub(rb"[\0\x80-\xff]", lambda byte: b"\\%02X" % byte[0][0], data)
+        module = llvm.parse_assembly(text.decode(), context)
+    module.verify()
+    return module
+
+
+def _is_survivable(data: bytes) -> bool:
+    """LLVM aborts on an invalid module that has debug information, so a child goes first."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        _parse(data)
+    finally:
+        os._exit(0)
+
+
+def _unreadable(data: bytes, reason: str) -> InvalidError:
+    ours = ".".join(map(str, llvm.llvm_version_info))
+    producer = _PRODUCER.search(reason.encode() + data)
+    if producer and int(producer[1]) > llvm.llvm_version_info[0]:
+        theirs = (producer[1] + producer[2]).decode()
+        return InvalidError(
+            f"the IR is from LLVM {theirs}, and COALA reads up to LLVM {ours}. "
+            "Make it with an older compiler, or compile the source with coala cc"
+        )
+    lines = [line for line in reason.splitlines() if not line.endswith("parsing error")]
+    first = re.sub(
+        r"^<string>:(\d+):\d+: error:", r"line \1:", next(iter(lines), "no reason given")
+    )
+    return InvalidError(f"not valid LLVM IR: {first.strip()}")

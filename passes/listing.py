@@ -1,0 +1,161 @@
+"""The only module that reads or edits IR as text, since llvmlite cannot change an instruction.
+
+It works on LLVM's own printout of a module, whose layout is fixed and in which every unusual byte
+of a name or a string is escaped. A call that it does not fully understand is not listed.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+_NAME = r'(?:[-\w$.]+|"[^"]*")'
+_FUNCTION = re.compile(rf"^define [^@\n]*@(?P<name>{_NAME}).*\n(?:.*\n)*?}}$", re.MULTILINE)
+_CALL = re.compile(
+    rf"""^\ \ (?:(?P<result>%{_NAME})\ =\ )?
+    (?P<head>
+        (?:(?:must|no)?tail\ )?(?P<opcode>call|invoke)\ (?:(?:noundef|signext|zeroext)\ )*
+        (?P<returns>\w+)\ (?:(?P<prototype>\([^()\n]*\))\ )?(?P<callee>[@%]{_NAME})\(
+    )
+    (?P<arguments>.*)\)(?:\ \#\d+)?
+    (?P<rest>(?:\n\ +to\ label\ .*|,\ !.*)?)$""",
+    re.MULTILINE | re.VERBOSE,
+)
+_METADATA = re.compile(r"^(!\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
+# What changes how a value is passed. Other attributes are only promises to the optimiser.
+_PASSING = re.compile(
+    r"signext|zeroext|inreg|nest|inalloca|preallocated|byval|byref|sret|swift|addrspace"
+)
+
+
+@dataclass(frozen=True)
+class Argument:
+    type: str
+    passing: tuple[str, ...] = ()
+    """Attributes such as `signext` and `byval(i64)`, and an address space."""
+
+    def __str__(self) -> str:
+        return " ".join((self.type, *self.passing))
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call or an invoke, in C's calling convention."""
+
+    callee: str
+    """As it is written: `@dgemm_`, or `%7` for a call through a pointer."""
+    returns: str
+    prototype: str
+    """The parameter list that a variadic call states, or empty."""
+    arguments: tuple[Argument, ...]
+    opcode: str
+    result: str | None
+    function: str
+    debug_location: str | None
+    head: tuple[int, int]
+    """Where it lies in the listing, from its opcode to the parenthesis before its arguments."""
+    body: tuple[int, int]
+    """Where its function lies."""
+
+    @property
+    def is_indirect(self) -> bool:
+        return self.callee.startswith("%")
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str
+
+    def calls(self, *, at_least: int = 0) -> Iterator[Call]:
+        """The calls with at least so many arguments, in order."""
+        for function in _FUNCTION.finditer(self.text):
+            for call in _CALL.finditer(self.text, *function.span()):
+                if call["arguments"].count(",") + 1 < at_least:
+                    continue
+                arguments = tuple(map(_argument, split(call["arguments"], ",")))
+                location = re.search(r", !dbg (!\d+)", call["rest"])
+                if len(arguments) >= at_least:
+                    yield Call(
+                        callee=call["callee"],
+                        returns=call["returns"],
+                        prototype=call["prototype"] or "",
+                        arguments=arguments,
+                        opcode=call["opcode"],
+                        result=call["result"],
+                        function=function["name"],
+                        debug_location=location[1] if location else None,
+                        head=call.span("head"),
+                        body=function.span(),
+                    )
+
+    def takes_address(self, symbol: str) -> bool:
+        """Whether a function is mentioned other than to declare or call it."""
+        return re.search(rf"@{re.escape(symbol)}(?![-\w$.(])", self.text) is not None
+
+    def uses_result(self, call: Call) -> bool:
+        if call.result is None:
+            return False
+        mention = re.compile(rf"{re.escape(call.result)}(?![-\w$.])")
+        return len(mention.findall(self.text, *call.body)) > 1
+
+    def where(self, call: Call) -> bytes:
+        """`file:line`, or `file:function` in a module that tracks no lines."""
+        location = call.debug_location
+        file = self._field(self._field(self._field(location, "scope"), "file"), "filename")
+        if file and (line := self._field(location, "line")) and line != "0":
+            return unquote(file) + b":" + line.encode()
+        source = re.search(r'^source_filename = (".*")$', self.text, re.MULTILINE)
+        return (unquote(source[1]) + b":" if source else b"") + unquote(call.function)
+
+    def redirect(self, callees: Mapping[Call, str], definitions: str) -> str:
+        """The module with those calls going to other functions, and with more definitions.
+
+        The new callee of an indirect call gets the old one as an extra first argument.
+        """
+        pieces, done = [], 0
+        for call in sorted(callees, key=lambda call: call.head):
+            start, end = call.head
+            pointer = f"ptr {call.callee}, " if call.is_indirect else ""
+            pieces += [self.text[done:start], f"{call.opcode} {call.returns} {callees[call]}("]
+            pieces.append(pointer)
+            done = end
+        return "".join([*pieces, self.text[done:], "\n", definitions])
+
+    @cached_property
+    def _metadata(self) -> dict[str, str]:
+        return dict(_METADATA.findall(self.text))
+
+    def _field(self, node: str | None, name: str) -> str | None:
+        fields = (field.partition(": ") for field in split(self._metadata.get(node or "", ""), ","))
+        return next((value for key, _, value in fields if key == name), None)
+
+
+def c_string(text: bytes) -> str:
+    """The type and value of a constant that holds these bytes and a terminator."""
+    escaped = re.sub(rb'[^ -~]|["\\]', lambda byte: b"\\%02X" % byte[0][0], text + b"\0")
+    return f'[{len(text) + 1} x i8] c"{escaped.decode()}"'
+
+
+def unquote(word: str) -> bytes:
+    """The bytes that a name or a string stands for."""
+
+    def unescape(escape: re.Match[bytes]) -> bytes:
+        return b"\\" if escape[1] == b"\\" else bytes.fromhex(escape[1].decode())
+
+    return re.sub(rb"\\(\\|[0-9A-Fa-f]{2})", unescape, word.strip('"').encode())
+
+
+def split(text: str, separator: str) -> list[str]:
+    """Splits at the separators that lie outside all quotes and brackets."""
+    parts, start, depth = [], 0, 0
+    for token in re.finditer(r'"[^"]*"|[][(){}<>, ]', text):
+        depth += (token[0] in "([{<") - (token[0] in ")]}>")
+        if token[0] == separator and depth == 0:
+            parts.append(text[start : token.start()])
+            start = token.end()
+    return [part.strip() for part in (*parts, text[start:]) if part.strip()]
+
+
+def _argument(text: str) -> Argument:
+    kind, *words = split(text, " ")
+    return Argument(kind, tuple(word for word in words if _PASSING.match(word)))

@@ -1,0 +1,111 @@
+"""Rewrites each site into a probe, unbound memory operations and a run, as runtime/coala.h shows.
+
+Those steps go in a function of the site's own, which is always inlined. So the only edit to the
+program's code is the name of a callee, and LLVM sees to invokes, phis and the place of the alloca.
+"""
+
+import os
+
+from llvmlite.binding import ModuleRef
+
+from .._install import RUNTIME, native_file
+from ..routines.conventions import SYMBOLS, Entry
+from . import ir
+from .listing import Call, Listing, c_string
+from .sites import Site, find_sites
+
+_INTERFACE = {
+    "coala_probe": "declare ptr @coala_probe(ptr, ptr) nounwind",
+    "coala_to_device": "declare void @coala_to_device(ptr, i32) nounwind",
+    "coala_run": "declare void @coala_run(ptr) nounwind",
+    "coala_to_host": "declare void @coala_to_host(ptr, i32) nounwind",
+    "coala_release": "declare void @coala_release(ptr) nounwind",
+}
+
+
+def rewrite_sites(module: ModuleRef) -> ModuleRef | None:
+    """A new module, or None if nothing is to change. Raises InvalidError if the edit fails."""
+    # In a module that already probes, the calls that remain are the originals.
+    if any(function.name in _INTERFACE for function in module.functions):
+        return None
+    listing = Listing(str(module))
+    sites = {f"@coala.site.{n}": site for n, site in enumerate(find_sites(module, listing))}
+    if not sites:
+        return None
+
+    definitions = [
+        *(line for name, site in sites.items() for line in _site_function(name, site)),
+        *_INTERFACE.values(),
+        built_runtime(),
+    ]
+    callees = {site.call: name for name, site in sites.items()}
+    return ir.parse(listing.redirect(callees, "\n".join(definitions)).encode())
+
+
+def built_runtime() -> str:
+    """Defines the path at which a program looks for the runtime: see runtime/link/search.c."""
+    path = os.fsencode(native_file(RUNTIME))
+    return f"@coala_built_runtime = weak hidden constant {c_string(path)}"
+
+
+def _site_function(name: str, site: Site) -> list[str]:
+    """A function that stands in for the site's callee, and its `struct coala_site`s."""
+    call = site.call
+    arguments = [f"{argument} %a{i}" for i, argument in enumerate(call.arguments)]
+    parameters = ["ptr %callee", *arguments] if call.is_indirect else arguments
+    callee = "%callee" if call.is_indirect else call.callee
+    leave = "ret void" if call.returns == "void" else f"ret {call.returns} 0"
+
+    data = [f"{name}.where = private unnamed_addr constant {c_string(site.where)}"]
+    code = [
+        f"define internal {call.returns} {name}({', '.join(parameters)}) alwaysinline {{",
+        *_store_words(call, max(len(SYMBOLS[symbol].parameters) for symbol in site.symbols)),
+    ]
+    for symbol in site.symbols:
+        entry, record = SYMBOLS[symbol], f"{name}.{symbol}"
+        data += [
+            f"{record}.symbol = private unnamed_addr constant {c_string(entry.name.encode())}",
+            f"{record} = private global {{ptr, ptr, ptr, ptr}}"
+            f" {{ptr {record}.symbol, ptr {name}.where, ptr @{symbol}, ptr null}}, align 8",
+        ]
+        if call.is_indirect:
+            code += [
+                f"%is.{symbol} = icmp eq ptr %callee, @{symbol}",
+                f"br i1 %is.{symbol}, label %probe.{symbol}, label %not.{symbol}",
+                f"probe.{symbol}:",
+            ]
+        code += [*_task(symbol, entry, record), leave]
+        if call.is_indirect:
+            code.append(f"not.{symbol}:")
+    if call.is_indirect:
+        code.append("br label %original")
+    original = f"call {call.returns} {call.prototype} {callee}({', '.join(arguments)})"
+    return [*data, *code, "original:", original, leave, "}"]
+
+
+def _store_words(call: Call, count: int) -> list[str]:
+    """Fills `%words`, an array of `union coala_word`."""
+    code = [f"%words = alloca [{count} x i64], align 8"]
+    for i, argument in enumerate(call.arguments[:count]):
+        code.append(f"%w{i} = getelementptr inbounds i64, ptr %words, i64 {i}")
+        if argument.type == "i32":
+            code += [f"%wide{i} = sext i32 %a{i} to i64", f"store i64 %wide{i}, ptr %w{i}, align 8"]
+        else:
+            code.append(f"store {argument.type} %a{i}, ptr %w{i}, align 8")
+    return code
+
+
+def _task(symbol: str, entry: Entry, record: str) -> list[str]:
+    """Probes, then either goes to `%original` or does the task."""
+    task = f"%task.{symbol}"
+    operands = list(enumerate(entry.operation.family.operands))
+    return [
+        f"{task} = call ptr @coala_probe(ptr {record}, ptr %words)",
+        f"%declined.{symbol} = icmp eq ptr {task}, null",
+        f"br i1 %declined.{symbol}, label %original, label %run.{symbol}",
+        f"run.{symbol}:",
+        *(f"call void @coala_to_device(ptr {task}, i32 {i})" for i, _ in operands),
+        f"call void @coala_run(ptr {task})",
+        *(f"call void @coala_to_host(ptr {task}, i32 {i})" for i, o in operands if o.written),
+        f"call void @coala_release(ptr {task})",
+    ]

@@ -1,0 +1,24 @@
+/* The functions of coala.h for a program linked with -static. It cannot load the runtime, so every
+ * probe declines and no task ever exists. */
+#include <stddef.h>
+
+#include "coala.h"
+
+#define UNUSED __attribute__((unused))
+
+struct coala_task *coala_probe(UNUSED struct coala_site *site,
+                               UNUSED const union coala_word *arguments) {
+    return NULL;
+}
+
+void coala_to_device(UNUSED struct coala_task *task, UNUSED int operand) {
+}
+
+void coala_run(UNUSED struct coala_task *task) {
+}
+
+void coala_to_host(UNUSED struct coala_task *task, UNUSED int operand) {
+}
+
+void coala_release(UNUSED struct coala_task *task) {
+}

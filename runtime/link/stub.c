@@ -1,0 +1,92 @@
+/* The functions of coala.h as a compiled program links them: each forwards to libcoala.so, if this
+ * machine has one. That library is never made global, for it also exports the names of BLAS. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "bundled.h"
+#include "coala.h"
+#include "search.h"
+
+enum function { PROBE, TO_DEVICE, RUN, TO_HOST, RELEASE, FUNCTIONS };
+
+static const char *const names[FUNCTIONS] = {"coala_probe", "coala_to_device", "coala_run",
+                                             "coala_to_host", "coala_release"};
+
+/* There is no lock to deadlock with the loader's, or to be held across a fork. Threads that race
+ * to fill these in find the same library. */
+static void *_Atomic functions[FUNCTIONS];
+static atomic_bool searched;
+
+#define FORWARD(name, function) ((__typeof__(name) *)functions[function])
+
+static void *open_runtime(const char *path) {
+    void *runtime = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    if (!runtime)
+        return NULL;
+    void *found[FUNCTIONS];
+    for (int i = 0; i < FUNCTIONS; i++)
+        if (!(found[i] = dlsym(runtime, names[i]))) {
+            dlclose(runtime);
+            return NULL;
+        }
+    /* The probe goes last: a thread that sees it may need the others. */
+    for (int i = FUNCTIONS; i-- > 0;)
+        functions[i] = found[i];
+    return runtime;
+}
+
+/* Before main, the environment is as the user gave it, and no error awaits a call of dlerror. */
+__attribute__((constructor)) static void find_runtime(void) {
+    if (searched)
+        return;
+    int saved = errno;
+    coala_search(open_runtime);
+    dlerror();
+    errno = saved;
+    searched = true;
+}
+
+/* The runtime knows a BLAS by where its functions lie, and a thunk lies in the program. */
+static void see_through_thunk(struct coala_site *site) {
+    void *original = __atomic_load_n(&site->original, __ATOMIC_RELAXED);
+    for (struct coala_thunk *const *thunk = coala_thunks; *thunk; thunk++)
+        if ((*thunk)->code == original)
+            __atomic_store_n(&site->original, coala_bind(*thunk), __ATOMIC_RELAXED);
+}
+
+/* Kept apart, so that the usual probe needs no stack frame. */
+__attribute__((noinline)) static struct coala_task *first_probe(struct coala_site *site,
+                                                                const union coala_word *arguments) {
+    find_runtime(); /* Another constructor may run before ours. */
+    if (!functions[PROBE])
+        return NULL;
+    if (coala_thunks)
+        see_through_thunk(site);
+    return FORWARD(coala_probe, PROBE)(site, arguments);
+}
+
+struct coala_task *coala_probe(struct coala_site *site, const union coala_word *arguments) {
+    /* Only the runtime gives a site its state, so there is a runtime. */
+    if (__atomic_load_n(&site->state, __ATOMIC_ACQUIRE))
+        return FORWARD(coala_probe, PROBE)(site, arguments);
+    return first_probe(site, arguments);
+}
+
+void coala_to_device(struct coala_task *task, int operand) {
+    FORWARD(coala_to_device, TO_DEVICE)(task, operand);
+}
+
+void coala_run(struct coala_task *task) {
+    FORWARD(coala_run, RUN)(task);
+}
+
+void coala_to_host(struct coala_task *task, int operand) {
+    FORWARD(coala_to_host, TO_HOST)(task, operand);
+}
+
+void coala_release(struct coala_task *task) {
+    FORWARD(coala_release, RELEASE)(task);
+}
