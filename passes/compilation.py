@@ -29,11 +29,13 @@ def is_compilation(job: Job) -> bool:
 
 
 def run_compilation(job: Job, scratch: Path) -> int:
-    source, output = job.words[-1], job.value("-o") or "-"
-    if source != "-" and not Path(source).is_file():
-        return job.run().returncode  # A pipe cannot be read again.
-    stdin = sys.stdin.buffer.read() if source == "-" else None
+    # A pipe can be read only once, so its text is kept and given to clang as standard input.
+    source, stdin = job.words[-1], None
+    if source == "-" or Path(source).is_fifo():
+        stdin = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+        job = Job((*job.words[:-1], "-"))
 
+    output = job.value("-o") or "-"
     is_stream = output == "-" or (Path(output).exists() and not Path(output).is_file())
     made = scratch / "stream" if is_stream else Path(output)
     planned = job.with_value("-o", str(made)) if is_stream else job

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -70,8 +71,9 @@ def _run_jobs(jobs: list[Job], clang: list[str], scratch: Path, *, verbose: bool
         first_failure = first_failure or _exit_status(status)
         not_made.add(output)
         # What an earlier build left would look up to date.
-        if output and output != "-" and Path(output).is_file() and os.access(output, os.W_OK):
-            Path(output).unlink()
+        with suppress(OSError):
+            if output and output != "-" and Path(output).is_file() and os.access(output, os.W_OK):
+                Path(output).unlink()
         if status < 0:
             _say(f"coala: {job.words[0]} was ended by a signal: {signal.strsignal(-status)}\n")
     return first_failure

@@ -1,11 +1,14 @@
 """Reads LLVM IR, as text or bitcode, into verified llvmlite modules."""
 
+import faulthandler
 import os
 import re
 import resource
+from collections.abc import Iterable
+from contextlib import suppress
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ModuleRef
+from llvmlite.binding import ModuleRef, ValueRef
 
 from .._errors import Error
 
@@ -26,6 +29,15 @@ def parse(data: bytes) -> ModuleRef:
         raise _unreadable(data, str(error)) from error
 
 
+def functions(module: ModuleRef, names: Iterable[str]) -> dict[str, ValueRef]:
+    """Those that the module has. llvmlite cannot list functions whose names are not UTF-8."""
+    found = {}
+    for name in names:
+        with suppress(NameError):
+            found[name] = module.get_function(name)
+    return found
+
+
 def _parse(data: bytes) -> ModuleRef:
     # In a shared context, a second module's types would be renamed.
     context = llvm.create_context()
@@ -36,6 +48,8 @@ def _parse(data: bytes) -> ModuleRef:
         # places for such bytes, an escape means the same.
         text = re.sub(rb"[\0\x80-\xff]", lambda byte: b"\\%02X" % byte[0][0], data)
         module = llvm.parse_assembly(text.decode(), context)
+    # The garbage collector could otherwise free the context before its module.
+    context.detach()
     module.verify()
     return module
 
@@ -45,6 +59,7 @@ def _is_survivable(data: bytes) -> bool:
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0
     try:
+        faulthandler.disable()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         _parse(data)

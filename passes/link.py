@@ -48,15 +48,16 @@ def run_link(job: Job, clang: list[str], scratch: Path) -> int:
 def _with_blas(job: Job, clang: list[str], scratch: Path) -> Job | None:
     """The link with the system's BLAS and then the bundled one, if it is entitled to them."""
     absent = [name for name in _BLAS_LIBRARIES if name in job and not _finds(job, name, scratch)]
-    job = job.without(*absent)
-    # A library that names no BLAS leaves the choice to its program. And a configure probe, which
-    # has no sites, must learn what it would from clang.
-    if not absent and ("-shared" in job or "coala_probe" not in _undefined(job, scratch)):
-        return None
+    if not absent and "-shared" in job:
+        return None  # A library that names no BLAS leaves the choice to its program.
 
     present = [name for name in _BLAS_LIBRARIES if _finds(job, name, scratch)]
-    job = _with_inputs(job, "--push-state", "--as-needed", *present, "--pop-state")
-    symbols = _undefined(job, scratch) & bundled.symbols()
+    job = _with_inputs(job.without(*absent), "--push-state", "--as-needed", *present, "--pop-state")
+    undefined = _undefined(job, scratch)
+    if not absent and "coala_probe" not in undefined:
+        return None  # A configure probe has no sites, and must learn what it would from clang.
+
+    symbols = undefined & bundled.symbols()
     if not symbols:
         return job
     thunks = bundled.compile_thunks(symbols, clang, scratch, exported="-shared" not in job)

@@ -26,7 +26,7 @@ _INTERFACE = {
 def rewrite_sites(module: ModuleRef) -> ModuleRef | None:
     """A new module, or None if nothing is to change. Raises InvalidError if the edit fails."""
     # In a module that already probes, the calls that remain are the originals.
-    if any(function.name in _INTERFACE for function in module.functions):
+    if ir.functions(module, _INTERFACE):
         return None
     listing = Listing(str(module))
     sites = {f"@coala.site.{n}": site for n, site in enumerate(find_sites(module, listing))}

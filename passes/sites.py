@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from llvmlite.binding import ModuleRef
 
 from ..routines.conventions import SYMBOLS, Convention, Entry, Passing
+from . import ir
 from .listing import Call, Listing
 
 _INTEGERS = ("i32", "i64")
@@ -26,7 +27,7 @@ class Site:
 
 def find_sites(module: ModuleRef, listing: Listing) -> list[Site]:
     # A function that the module defines is the program's own, whatever its name.
-    declared = [f.name for f in module.functions if f.name in SYMBOLS and f.is_declaration]
+    declared = [name for name, f in ir.functions(module, SYMBOLS).items() if f.is_declaration]
     if not declared:
         return []
     # Replacing the address itself would catch more, but the program could see the difference.

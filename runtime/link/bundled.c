@@ -15,7 +15,7 @@ extern const char coala_built_blas[] __attribute__((weak, visibility("hidden")))
 
 static void *open_beside(const char *runtime) {
     char folder[PATH_MAX], blas[PATH_MAX];
-    if (!realpath(runtime, folder))
+    if (runtime[0] != '/' || !realpath(runtime, folder))
         return NULL;
     *strrchr(folder, '/') = '\0';
     if (snprintf(blas, sizeof blas, "%s/../../scipy_openblas32/lib/libscipy_openblas.so", folder) >=

@@ -1,0 +1,53 @@
+/* Stands in for libcoala.so, and prints what a program asks of it. It takes a task if ACCEPT is
+ * set, and then computes nothing, which shows that the original was not called either. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "coala.h"
+
+static const char *file_of(void *function) {
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fname : "nowhere";
+}
+
+/* WORDS has a letter for each argument to print: integer, float, double, or the int pointed to. */
+static void print_words(const char *kinds, const union coala_word *word) {
+    fputs("words", stderr);
+    for (; *kinds; kinds++, word++)
+        if (*kinds == 'i')
+            fprintf(stderr, "\t%lld", (long long)word->integer);
+        else if (*kinds == 'p')
+            fprintf(stderr, "\t%d", *(int *)word->pointer);
+        else
+            fprintf(stderr, "\t%g", *kinds == 'f' ? word->single : word->real);
+    fputs("\n", stderr);
+}
+
+struct coala_task *coala_probe(struct coala_site *site, const union coala_word *arguments) {
+    static char task;
+    site->state = site;
+    fprintf(stderr, "probe\t%s\t%s\t%s\t%s\n", site->symbol, site->where, file_of(site->original),
+            file_of(&task));
+    if (getenv("WORDS"))
+        print_words(getenv("WORDS"), arguments);
+    return getenv("ACCEPT") ? (struct coala_task *)&task : NULL;
+}
+
+void coala_to_device(struct coala_task *task, int operand) {
+    fprintf(stderr, "to_device\t%d\n", task ? operand : -1);
+}
+
+void coala_run(struct coala_task *task) {
+    fputs(task ? "run\n" : "no task\n", stderr);
+}
+
+void coala_to_host(struct coala_task *task, int operand) {
+    fprintf(stderr, "to_host\t%d\n", task ? operand : -1);
+}
+
+void coala_release(struct coala_task *task) {
+    fputs(task ? "release\n" : "no task\n", stderr);
+}
