@@ -10,4 +10,22 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra $<$<BOOL:${COALA_WERROR}>:-Werror>)
 include_directories(runtime ${CMAKE_BINARY_DIR})
 
+file(GLOB table CONFIGURE_DEPENDS routines/*.py)
+file(GLOB sources CONFIGURE_DEPENDS runtime/*.c runtime/devices/*.c routines/*.c)
+
+find_package(Python REQUIRED COMPONENTS Interpreter)
+add_custom_command(
+  OUTPUT table_rows.c table_limits.h
+  COMMAND Python::Interpreter -B -m routines.generate ${CMAKE_BINARY_DIR}
+  WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}
+  DEPENDS ${table} ${sources}
+  VERBATIM)
+
+add_library(coala SHARED ${sources} table_rows.c table_limits.h)
+target_link_libraries(coala PRIVATE dl m pthread)
+# Our threads and handlers outlive any dlclose. A hook's address must be ours even when another
+# library comes first with the same name.
+target_link_options(coala PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
+install(TARGETS coala LIBRARY DESTINATION coala/runtime)
+
 add_subdirectory(runtime/link)

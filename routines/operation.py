@@ -1,5 +1,7 @@
 """The terms in which the operation table is written."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -64,8 +66,8 @@ class Family:
     """In Fortran's order."""
     row_major_swaps: tuple[tuple[str, str], ...]
     """The exchanges of arguments that turn a row-major call into a column-major one."""
-    real_flops: str
-    """A C expression in the sizes. Complex arithmetic counts four times as many."""
+    real_flops: tuple[tuple[float, str], ...]
+    """A sum of terms, each a factor and the names of the sizes that it multiplies."""
 
     @property
     def sizes(self) -> list[Size]:
@@ -99,3 +101,15 @@ class Operation:
     @property
     def name(self) -> str:
         return self.precision.letter + self.family.name
+
+    @property
+    def flop_terms(self) -> list[tuple[float, list[int]]]:
+        """Each term's factor, and the positions of its sizes."""
+        scale = 4 if self.precision.is_complex else 1
+        return [
+            (scale * factor, [self.family.index(name) for name in names.split()])
+            for factor, names in self.family.real_flops
+        ]
+
+    def flops(self, sizes: Sequence[int]) -> float:
+        return sum(factor * math.prod(sizes[i] for i in term) for factor, term in self.flop_terms)

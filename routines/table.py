@@ -27,7 +27,7 @@ FAMILIES = (
             Matrix("c", "m", "n", written=True, scaled_by="beta"),
         ),
         row_major_swaps=(("transa", "transb"), ("m", "n"), ("a", "b")),
-        real_flops="2 * m * n * k",
+        real_flops=((2, "m n k"),),
     ),
 )
 

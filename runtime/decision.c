@@ -1,0 +1,63 @@
+#include "decision.h"
+
+#include <fenv.h>
+#include <string.h>
+
+#include "process.h"
+
+static struct coala_memory *place_of(struct coala_decisions *decisions,
+                                     const struct coala_question *question) {
+    uint64_t words[sizeof *question / sizeof(uint64_t)], hash = 0;
+    memcpy(words, question, sizeof words);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        hash = (hash ^ hash >> 32 ^ words[i]) * 0x9e3779b97f4a7c15;
+    return &decisions->memories[hash >> (64 - COALA_REMEMBERED_BITS)];
+}
+
+static void ask_policy(struct coala_memory *memory, const struct coala_task *task, int64_t *now) {
+    const struct coala_original *original = memory->question.original;
+    struct coala_decision *decision = &memory->decision;
+    fenv_t environment;
+    feholdexcept(&environment);
+    /* Each round either ends with a ready routine, or rules one out. */
+    for (;;) {
+        memory->epoch = coala_epoch;
+        *decision = (struct coala_decision){.routine = coala_original_routine(original),
+                                            .reason = memory->question.excuse,
+                                            .valid_until = INT64_MAX};
+        const struct coala_policy *policy = coala_policy();
+        if (!decision->reason)
+            policy->choose(policy, original, task, *now, decision);
+        if (decision->routine->state == COALA_READY)
+            break;
+        coala_routine_open(decision->routine);
+        *now = coala_now();
+    }
+    fesetenv(&environment);
+}
+
+struct coala_decision *coala_decide(struct coala_decisions *decisions,
+                                    const struct coala_original *original, const char *where,
+                                    const struct coala_task *task, const char *excuse,
+                                    int64_t *now) {
+    struct coala_question question = {original, where, excuse, task->shape};
+    struct coala_memory *memory = place_of(decisions, &question);
+    struct coala_decision *decision = &memory->decision;
+    if (memory->epoch != coala_epoch || *now >= decision->valid_until ||
+        memcmp(&memory->question, &question, sizeof question) != 0) {
+        memory->question = question;
+        ask_policy(memory, task, now);
+    }
+    /* Renting until the rent has matched the price, and then buying, costs at most twice what
+     * knowing the future would. */
+    struct coala_routine *awaited = decision->awaited;
+    if (awaited && (awaited->missed += decision->saving) >= decision->opening)
+        coala_routine_open_in_background(awaited, &task->shape);
+    return decision;
+}
+
+void coala_learn(const struct coala_decision *decision, int64_t nanoseconds, int64_t now) {
+    if (decision->correction &&
+        coala_observe(decision->correction, decision->uncorrected, nanoseconds, now))
+        coala_forget_decisions();
+}

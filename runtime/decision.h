@@ -1,0 +1,34 @@
+/* Each thread remembers its recent decisions, so that a repeated call takes no lock and asks no
+ * policy. A decision holds for a site and a shape, until the epoch changes. */
+#ifndef COALA_DECISION_H
+#define COALA_DECISION_H
+
+#include "policy.h"
+
+enum { COALA_REMEMBERED_BITS = 8 };
+
+/* Starts out zero. */
+struct coala_decisions {
+    struct coala_memory {
+        struct coala_question {
+            const struct coala_original *original;
+            const char *where, *excuse;
+            struct coala_shape shape;
+        } question;
+        uint64_t epoch;
+        struct coala_decision decision;
+    } memories[1 << COALA_REMEMBERED_BITS];
+};
+
+/* Returns a decision whose routine is ready, which lives until the next. A task with an excuse
+ * stays with its original. If a routine had to be opened first, `*now` is brought up to date.
+ * Leaves the floating-point environment as it was. */
+struct coala_decision *coala_decide(struct coala_decisions *decisions,
+                                    const struct coala_original *original, const char *where,
+                                    const struct coala_task *task, const char *excuse,
+                                    int64_t *now);
+
+/* Takes note of how long a task took. */
+void coala_learn(const struct coala_decision *decision, int64_t nanoseconds, int64_t now);
+
+#endif

@@ -1,0 +1,96 @@
+#include "device.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mover.h"
+#include "text.h"
+
+static const char inherited[] = "a forked process cannot use the driver that its parent loaded";
+
+struct coala_device coala_host = {.name = "host", .is_open = true, .is_cpu = true};
+
+static struct coala_device *_Atomic devices;
+static bool is_forked;
+
+struct coala_device *coala_device_at(const struct coala_device_kind *kind, int ordinal) {
+    if (!kind)
+        return ordinal == 0 ? &coala_host : NULL;
+    if (ordinal < 0 || ordinal >= COALA_MAX_ORDINALS)
+        return NULL;
+    struct coala_device *first = devices, *fresh = NULL;
+    do {
+        for (struct coala_device *device = first; device; device = device->next)
+            if (device->kind == kind && device->ordinal == ordinal) {
+                free(fresh);
+                return device;
+            }
+        if (!fresh && !(fresh = malloc(sizeof *fresh)))
+            return NULL;
+        *fresh = (struct coala_device){.next = first,
+                                       .name = coala_text("%s:%d", kind->name, ordinal),
+                                       .kind = kind,
+                                       .ordinal = ordinal,
+                                       .lock = PTHREAD_MUTEX_INITIALIZER};
+    } while (!atomic_compare_exchange_strong(&devices, &first, fresh));
+    return fresh;
+}
+
+struct coala_device *coala_device_named(const char *name) {
+    for (const struct coala_device_kind *const *kind = coala_device_kinds; *kind; kind++) {
+        size_t length = strlen((*kind)->name);
+        if (strncmp(name, (*kind)->name, length) == 0 && name[length] == ':')
+            return coala_device_at(*kind, atoi(name + length + 1));
+    }
+    return strcmp(name, coala_host.name) == 0 ? &coala_host : NULL;
+}
+
+const char *coala_device_count(const struct coala_device_kind *kind, int *count) {
+    *count = 0;
+    /* A driver's threads and locks do not survive a fork, whoever it was that started them. */
+    if (is_forked && !kind->driver->handle && coala_is_loaded(kind->driver))
+        return inherited;
+    const char *problem = coala_load(kind->driver);
+    if (!problem)
+        problem = kind->count(count);
+    if (!problem && *count == 0)
+        problem = coala_text("there is no %s device", kind->name);
+    return problem;
+}
+
+const char *coala_device_open(struct coala_device *device) {
+    if (device->problem || device->is_open)
+        return device->problem;
+    int count;
+    const char *problem = coala_device_count(device->kind, &count);
+    if (!problem && device->ordinal >= count)
+        problem = coala_text("there is no %s", device->name);
+    if (!problem)
+        problem = device->kind->open(device);
+    if (!problem && !(problem = coala_device_enter(device))) {
+        problem = coala_mover_open(device);
+        coala_device_leave(device);
+    }
+    device->problem = problem;
+    device->is_open = !problem;
+    return problem;
+}
+
+const char *coala_device_enter(struct coala_device *device) {
+    return device->kind && device->kind->enter ? device->kind->enter(device) : NULL;
+}
+
+void coala_device_leave(struct coala_device *device) {
+    if (device->kind && device->kind->leave)
+        device->kind->leave(device);
+}
+
+void coala_devices_after_fork(void) {
+    is_forked = true;
+    for (struct coala_device *device = devices; device; device = device->next)
+        if (device->is_open)
+            device->problem = inherited;
+    for (const struct coala_device_kind *const *kind = coala_device_kinds; *kind; kind++)
+        (*kind)->driver->handle = NULL;
+}

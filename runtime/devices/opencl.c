@@ -1,0 +1,168 @@
+/* The devices of every OpenCL platform, numbered with accelerators before CPUs. */
+#include "opencl.h"
+
+#include "../text.h"
+
+enum {
+    TYPE_CPU = 1 << 1,
+    TYPE_GPU = 1 << 2,
+    TYPE_ACCELERATOR = 1 << 3,
+    DEVICE_TYPE = 0x1000,
+    DEVICE_GLOBAL_MEM_SIZE = 0x101F,
+    DEVICE_NAME = 0x102B,
+    DEVICE_DOUBLE_FP_CONFIG = 0x1032,
+    MEM_READ_WRITE = 1 << 0,
+    MEM_ALLOC_HOST_PTR = 1 << 4,
+    MAP_READ_WRITE = 3,
+    COMPUTE_QUEUE = 2,
+    MOST_PLATFORMS = 16,
+};
+
+typedef int copy_function(void *queue, void *memory, uint32_t blocking, size_t offset, size_t bytes,
+                          void *host, uint32_t wait_count, void *const *waits, void **event);
+
+static struct {
+    int (*platforms)(uint32_t room, void **platforms, uint32_t *count);
+    int (*devices)(void *platform, uint64_t type, uint32_t room, void **devices, uint32_t *count);
+    int (*device_info)(void *device, uint32_t what, size_t room, void *value, size_t *bytes);
+    void *(*context_create)(const intptr_t *properties, uint32_t count, void *const *devices,
+                            void *notify, void *user, int *status);
+    void *(*queue_create)(void *context, void *device, uint64_t properties, int *status);
+    void *(*buffer_create)(void *context, uint64_t flags, size_t bytes, void *host, int *status);
+    int (*buffer_release)(void *memory);
+    void *(*buffer_map)(void *queue, void *memory, uint32_t blocking, uint64_t flags, size_t offset,
+                        size_t bytes, uint32_t wait_count, void *const *waits, void **event,
+                        int *status);
+    copy_function *copy[2]; /* by direction */
+    int (*flush)(void *queue);
+    int (*events_wait)(uint32_t count, void *const *events);
+    int (*event_release)(void *event);
+} cl;
+
+static struct coala_file driver = {
+    .names = (const char *[]){"libOpenCL.so.1", NULL},
+    .imports = (const struct coala_import[]){{"clGetPlatformIDs", &cl.platforms},
+                                             {"clGetDeviceIDs", &cl.devices},
+                                             {"clGetDeviceInfo", &cl.device_info},
+                                             {"clCreateContext", &cl.context_create},
+                                             {"clCreateCommandQueue", &cl.queue_create},
+                                             {"clCreateBuffer", &cl.buffer_create},
+                                             {"clReleaseMemObject", &cl.buffer_release},
+                                             {"clEnqueueMapBuffer", &cl.buffer_map},
+                                             {"clEnqueueWriteBuffer", &cl.copy[COALA_TO_DEVICE]},
+                                             {"clEnqueueReadBuffer", &cl.copy[COALA_TO_HOST]},
+                                             {"clFlush", &cl.flush},
+                                             {"clWaitForEvents", &cl.events_wait},
+                                             {"clReleaseEvent", &cl.event_release},
+                                             {0}}};
+
+static void *ids[COALA_MAX_ORDINALS];
+
+static struct unit {
+    void *context;
+    void *queues[3]; /* one for each direction, then COMPUTE_QUEUE */
+    bool has_doubles;
+} units[COALA_MAX_ORDINALS];
+
+static const char *check(int status) {
+    return status ? coala_text("OpenCL error %d", status) : NULL;
+}
+
+static const char *count_devices(int *count) {
+    static const uint64_t types[] = {TYPE_GPU, TYPE_ACCELERATOR, TYPE_CPU};
+    void *platforms[MOST_PLATFORMS];
+    uint32_t platform_count = 0;
+    /* Having no platform, or no device of a type, is reported as an error. */
+    cl.platforms(MOST_PLATFORMS, platforms, &platform_count);
+    for (size_t type = 0; type < sizeof types / sizeof *types; type++)
+        for (uint32_t i = 0; i < platform_count && i < MOST_PLATFORMS; i++) {
+            uint32_t room = (uint32_t)(COALA_MAX_ORDINALS - *count), found;
+            if (room > 0 && cl.devices(platforms[i], types[type], room, ids + *count, &found) == 0)
+                *count += (int)(found < room ? found : room);
+        }
+    return NULL;
+}
+
+static const char *open_device(struct coala_device *device) {
+    struct unit *unit = device->native = &units[device->ordinal];
+    void *id = ids[device->ordinal];
+    char name[512];
+    uint64_t type, memory, doubles = 0;
+    int status;
+    if ((status = cl.device_info(id, DEVICE_NAME, sizeof name, name, NULL)) ||
+        (status = cl.device_info(id, DEVICE_TYPE, sizeof type, &type, NULL)) ||
+        (status = cl.device_info(id, DEVICE_GLOBAL_MEM_SIZE, sizeof memory, &memory, NULL)))
+        return check(status);
+    cl.device_info(id, DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles, NULL);
+    device->description = coala_text("%s", name);
+    device->is_cpu = type & TYPE_CPU;
+    device->memory_bytes = memory;
+    unit->has_doubles = doubles != 0;
+
+    unit->context = cl.context_create(NULL, 1, &id, NULL, NULL, &status);
+    for (int i = 0; i <= COMPUTE_QUEUE && !status; i++)
+        unit->queues[i] = cl.queue_create(unit->context, id, 0, &status);
+    return check(status);
+}
+
+static const char *allocate(struct coala_device *device, size_t bytes, void **memory) {
+    struct unit *unit = device->native;
+    int status;
+    *memory = cl.buffer_create(unit->context, MEM_READ_WRITE, bytes, NULL, &status);
+    return check(status);
+}
+
+static void free_memory(struct coala_device *device, void *memory) {
+    (void)device;
+    cl.buffer_release(memory);
+}
+
+/* OpenCL has no call for this, but drivers pin a buffer that is allocated on the host. */
+static const char *allocate_pinned(struct coala_device *device, size_t bytes, void **pinned) {
+    struct unit *unit = device->native;
+    int status;
+    void *memory =
+        cl.buffer_create(unit->context, MEM_READ_WRITE | MEM_ALLOC_HOST_PTR, bytes, NULL, &status);
+    if (!status)
+        *pinned = cl.buffer_map(unit->queues[COALA_TO_DEVICE], memory, true, MAP_READ_WRITE, 0,
+                                bytes, 0, NULL, NULL, &status);
+    return check(status);
+}
+
+static const char *copy(struct coala_device *device, enum coala_direction direction, void *memory,
+                        size_t offset, void *pinned, size_t bytes, void **event) {
+    void *queue = ((struct unit *)device->native)->queues[direction];
+    int status = cl.copy[direction](queue, memory, false, offset, bytes, pinned, 0, NULL, event);
+    if (!status)
+        cl.flush(queue); /* or it may not start until it is waited for */
+    return check(status);
+}
+
+static const char *wait_for(struct coala_device *device, void **event) {
+    (void)device;
+    int status = cl.events_wait(1, event);
+    cl.event_release(*event);
+    *event = NULL;
+    return check(status);
+}
+
+void *coala_opencl_queue(struct coala_device *device) {
+    return ((struct unit *)device->native)->queues[COMPUTE_QUEUE];
+}
+
+bool coala_opencl_has_doubles(struct coala_device *device) {
+    return ((struct unit *)device->native)->has_doubles;
+}
+
+const struct coala_device_kind coala_opencl = {
+    .name = "opencl",
+    .advice = "install your GPU's OpenCL driver, or pocl-opencl-icd to try it on the CPU",
+    .driver = &driver,
+    .count = count_devices,
+    .open = open_device,
+    .allocate = allocate,
+    .free = free_memory,
+    .allocate_pinned = allocate_pinned,
+    .copy = copy,
+    .wait = wait_for,
+};

@@ -1,0 +1,33 @@
+/* Opens vendors' libraries when they are first needed, so that building needs none of them. */
+#ifndef COALA_LOADER_H
+#define COALA_LOADER_H
+
+#include <stdbool.h>
+
+struct coala_import {
+    const char *name;
+    void *pointer; /* to the function pointer that receives it */
+};
+
+struct coala_file {
+    /* Tried in order. A name that begins "$NAME/" lies under that environment variable's folder,
+     * and one that begins "@/" under a folder of Python packages. Ends with null. */
+    const char *const *names;
+    const struct coala_import *imports; /* ends with a null name */
+    void *handle;                       /* once loaded */
+    const char *path;
+};
+
+/* Loads the file and all of its imports, for good. Call it under the lock of coala_routine_open. */
+const char *coala_load(struct coala_file *file);
+
+/* Whether anybody in this process has loaded it. */
+bool coala_is_loaded(const struct coala_file *file);
+
+/* dlsym, leaving nothing behind for the program's dlerror. */
+void *coala_lookup(void *handle, const char *symbol);
+
+/* The handle of a library that is loaded already, which then stays loaded; or null. */
+void *coala_handle_of(const char *path);
+
+#endif

@@ -1,0 +1,73 @@
+#include "machine.h"
+
+#include <glob.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "text.h"
+
+/* Appends the first line of each file that matches. */
+static const char *with_files(const char *text, const char *label, const char *pattern) {
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return text;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char line[128];
+        FILE *file = fopen(found.gl_pathv[i], "re");
+        if (file && fgets(line, sizeof line, file))
+            text = coala_text("%s, %s %.*s", text, label, (int)strcspn(line, "\n"), line);
+        if (file)
+            fclose(file);
+    }
+    globfree(&found);
+    return text;
+}
+
+/* Not from /proc/cpuinfo, which makes some kernels interrupt every CPU to ask for its clock. */
+static const char *processor(void) {
+#ifdef __x86_64__
+    unsigned brand[13] = {0}, signature = 0, unused;
+    for (unsigned i = 0; i < 3; i++)
+        __cpuid(0x80000002 + i, brand[4 * i], brand[4 * i + 1], brand[4 * i + 2], brand[4 * i + 3]);
+    __cpuid(1, signature, unused, unused, unused);
+    const char *name = (const char *)brand + strspn((const char *)brand, " ");
+    int length = (int)strlen(name);
+    while (length > 0 && name[length - 1] == ' ')
+        length--;
+    return coala_text("%.*s (%x)", length, name, signature);
+#else
+    return with_files("CPU", "model", "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+#endif
+}
+
+const char *coala_machine(void) {
+    static const char *const drivers[] = {"nvidia", "amdgpu", "i915", "xe"};
+    const char *text = processor();
+    for (size_t i = 0; i < sizeof drivers / sizeof *drivers; i++)
+        text = with_files(text, drivers[i],
+                          coala_text("/sys/bus/pci/drivers/%s/*:*/device", drivers[i]));
+    return with_files(text, "driver", "/sys/module/nvidia/version");
+}
+
+int coala_thread_limit(void) {
+    /* In the order in which OpenBLAS reads them. */
+    static const char *const variables[] = {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS",
+                                            "OMP_NUM_THREADS"};
+    cpu_set_t allowed;
+    int cpus = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0
+                   ? CPU_COUNT(&allowed)
+                   : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        const char *value = getenv(variables[i]);
+        long limit = value ? strtol(value, NULL, 10) : 0;
+        if (limit > 0)
+            return limit < cpus ? (int)limit : cpus;
+    }
+    return cpus;
+}

@@ -1,0 +1,14 @@
+/* What a profile is valid for. Finding it out opens no device and loads no driver. */
+#ifndef COALA_MACHINE_H
+#define COALA_MACHINE_H
+
+#include "table.h"
+
+/* The processor, the GPUs and NVIDIA's driver version, as one text. */
+COALA_EXPORT const char *coala_machine(void);
+
+/* How many threads the user allows: the CPUs that we may run on, or fewer if the environment
+ * limits OpenBLAS or OpenMP. */
+COALA_EXPORT int coala_thread_limit(void);
+
+#endif

@@ -1,0 +1,52 @@
+/* The original: the function that a site would have called, and the BLAS that it belongs to.
+ * Both are found out once, are constant afterwards, and are never freed. */
+#ifndef COALA_ORIGINAL_H
+#define COALA_ORIGINAL_H
+
+#include "routine.h"
+
+struct coala_blas {
+    struct coala_blas *next;
+    void *handle;
+    const char *name;  /* "openblas", "mkl", ...; "blas" if it is none that we know */
+    const char *build; /* tells one version or configuration from another */
+    int integer_bits;
+    /* It is tuned and keeps a pool of threads, whose spinning would slow a second pool down. */
+    bool is_tuned;
+    const char *excuse; /* set if it is no BLAS at all, and must be left alone */
+    struct coala_routine routines[COALA_OPERATIONS];
+};
+
+struct coala_original {
+    struct coala_callee callee;
+    struct coala_blas *blas;
+    const char *where;
+    bool is_hook;    /* the site is a library's entry point, which Python may have called */
+    bool calls_hook; /* the site is compiled, and its own call of the original reaches a hook */
+};
+
+/* Identifies the library that holds a function. Null if there is no memory. */
+struct coala_original *coala_original_of(const struct coala_entry *entry, void *function,
+                                         const char *where);
+
+void coala_blas_init(struct coala_blas *blas, const char *name, const char *build, bool is_tuned);
+
+static inline struct coala_routine *coala_original_routine(const struct coala_original *original) {
+    return &original->blas->routines[coala_operation_index(original->callee.entry->operation)];
+}
+
+/* A cheap measure of a call's work: the product of its sizes. It reads their low 32 bits, and so
+ * may take a huge call for a tiny one, which then goes to its original. */
+static inline uint64_t coala_volume(const struct coala_entry *entry,
+                                    const union coala_word *arguments) {
+    uint64_t volume = 1;
+    for (int i = 0; i < entry->size_count; i++) {
+        union coala_word word = arguments[entry->size_positions[i]];
+        uint32_t size = entry->fortran ? *(const uint32_t *)word.pointer : (uint32_t)word.integer;
+        if (__builtin_mul_overflow(volume, size, &volume))
+            return UINT64_MAX - 1;
+    }
+    return volume;
+}
+
+#endif

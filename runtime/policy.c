@@ -1,0 +1,87 @@
+#include "policy.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "text.h"
+#include "trace.h"
+
+_Atomic uint64_t coala_floor, coala_epoch;
+
+static void keep_original(const struct coala_policy *policy, const struct coala_original *original,
+                          const struct coala_task *task, int64_t now,
+                          struct coala_decision *decision) {
+    (void)original, (void)task, (void)now;
+    decision->reason = policy->reason;
+}
+
+static uint64_t every_call(void) {
+    return UINT64_MAX;
+}
+
+static const struct coala_policy host = {
+    .choose = keep_original, .floor = every_call, .reason = "the policy is host"};
+
+static const struct coala_policy *_Atomic current = &host;
+
+const struct coala_policy *coala_policy(void) {
+    return current;
+}
+
+/* Without spaces and in lower case, whatever the locale. */
+static const char *canonical(const char *name) {
+    char letters[128];
+    size_t length = 0;
+    for (; *name && length < sizeof letters - 1; name++)
+        if (!strchr(" \t\r\n", *name))
+            letters[length++] = *name >= 'A' && *name <= 'Z' ? (char)(*name - 'A' + 'a') : *name;
+    return coala_text("%.*s", (int)length, letters);
+}
+
+/* A thread may still be using the policy before, so a policy is never freed, only used again. */
+static const struct coala_policy *kept(struct coala_policy policy) {
+    static struct node {
+        struct node *next;
+        struct coala_policy policy;
+    } *_Atomic nodes;
+    for (const struct node *node = nodes; node; node = node->next)
+        if (node->policy.reason == policy.reason)
+            return &node->policy;
+    struct node *node = malloc(sizeof *node);
+    if (!node)
+        return &host;
+    *node = (struct node){nodes, policy};
+    nodes = node;
+    return &node->policy;
+}
+
+static const struct coala_policy *policy_named(const char *name) {
+    if (!*name || strcmp(name, "fastest") == 0)
+        return &coala_fastest;
+    if (strcmp(name, "host") == 0)
+        return &host;
+    struct coala_policy policy = coala_prefer;
+    if (strncmp(name, "prefer:", 7) == 0 && (policy.library = coala_library_named(name + 7))) {
+        policy.reason = coala_text("the policy is %s", name);
+    } else {
+        policy = host;
+        policy.reason = coala_text("there is no policy named \"%s\"", name);
+    }
+    return kept(policy);
+}
+
+void coala_policy_set(const char *name) {
+    name = name ? name : secure_getenv("COALA_POLICY");
+    current = policy_named(canonical(name ? name : ""));
+    coala_forget_decisions();
+}
+
+void coala_forget_decisions(void) {
+    /* Again if another thread has changed something meanwhile, or our floor might outlast its. */
+    uint64_t epoch = ++coala_epoch, seen;
+    do {
+        seen = epoch;
+        const struct coala_policy *policy = current;
+        coala_floor = policy->floor && !coala_trace_is_on() ? policy->floor() : 0;
+    } while ((epoch = coala_epoch) != seen);
+}

@@ -1,0 +1,53 @@
+/* Policies pick a routine for a task. One of them is in force for the whole process. */
+#ifndef COALA_POLICY_H
+#define COALA_POLICY_H
+
+#include "original.h"
+
+/* Times are nanoseconds, and zero where the policy predicts nothing. */
+struct coala_decision {
+    struct coala_routine *routine; /* which the caller opens, if it is not ready */
+    const char *reason;
+    int64_t predicted;
+    int64_t valid_until;
+
+    /* Null unless the task's time could change later decisions. */
+    struct coala_correction *correction;
+    int64_t uncorrected;
+
+    /* Null, or a faster routine that this one task does not repay opening. */
+    struct coala_routine *awaited;
+    int64_t saving, opening;
+
+    struct coala_counts *row; /* in the trace; the probe's own */
+};
+
+struct coala_policy {
+    /* Finds a decision for the original, and changes what it wants to. It may use floating point,
+     * takes no lock, and never picks a routine that declines the task. */
+    void (*choose)(const struct coala_policy *policy, const struct coala_original *original,
+                   const struct coala_task *task, int64_t now, struct coala_decision *decision);
+    /* Null, or what gives the volume below which it always keeps the original. */
+    uint64_t (*floor)(void);
+    const struct coala_library *library; /* of "prefer:" */
+    const char *reason;
+};
+
+extern const struct coala_policy coala_fastest, coala_prefer;
+
+const struct coala_policy *coala_policy(void);
+
+/* Puts a policy in force by its name; null means $COALA_POLICY, or else "fastest". A name that is
+ * not known keeps every call where it is, and becomes the reason. */
+void coala_policy_set(const char *name);
+
+/* A call whose volume is below this needs no look at all. It is 0 while calls are recorded. */
+extern _Atomic uint64_t coala_floor;
+
+/* Remembered decisions are those of this epoch. */
+extern _Atomic uint64_t coala_epoch;
+
+/* Starts a new epoch and sets the floor. Called after whatever could change a decision. */
+void coala_forget_decisions(void);
+
+#endif

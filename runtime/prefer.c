@@ -1,0 +1,31 @@
+/* The policy prefer:LIBRARY: that library for every task it can do, on its first device that can.
+ */
+#include <string.h>
+
+#include "policy.h"
+#include "text.h"
+
+static void choose(const struct coala_policy *policy, const struct coala_original *original,
+                   const struct coala_task *task, int64_t now, struct coala_decision *decision) {
+    (void)now;
+    decision->reason = policy->reason;
+    /* The program's own copy serves, since two pools of threads slow each other down. */
+    if (strcmp(original->blas->name, policy->library->name) == 0)
+        return;
+
+    const struct coala_routine *first = NULL;
+    struct coala_device *device;
+    for (int i = 0; (device = coala_device_at(policy->library->kind, i)); i++) {
+        struct coala_routine *routine = coala_routine_of(policy->library, device, task->operation);
+        if (routine && !coala_routine_declines(routine, task)) {
+            decision->routine = routine;
+            return;
+        }
+        first = first ? first : routine;
+    }
+    if (first)
+        decision->reason =
+            coala_text("%s cannot take it: %s", first->title, coala_routine_declines(first, task));
+}
+
+const struct coala_policy coala_prefer = {.choose = choose};

@@ -1,0 +1,94 @@
+#include "python.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "loader.h"
+#include "text.h"
+
+/* Only functions are used, and no structure's layout, so this serves every version from 3.11. */
+static struct {
+    int (*is_initialized)(void);
+    void *(*own_thread)(void);
+    void *(*first_interpreter)(void);
+    void *(*next_interpreter)(void *interpreter);
+    void *(*first_thread)(void *interpreter);
+    void *(*next_thread)(void *thread);
+    int (*holds_gil)(void);
+    int (*take_gil)(void);
+    void (*restore_gil)(int state);
+    void *(*frame_of)(void *thread);
+    void *(*outer_frame)(void *frame);
+    void *(*code_of)(void *frame);
+    int (*line_of)(void *frame);
+    void *(*attribute)(void *object, const char *name);
+    const char *(*as_utf8)(void *text);
+    void (*clear_error)(void);
+    void (*release)(void *object);
+} py;
+
+static bool has_python;
+
+static void find_python(void) {
+    static const struct coala_import imports[] = {
+        {"Py_IsInitialized", &py.is_initialized},
+        {"PyGILState_GetThisThreadState", &py.own_thread},
+        {"PyInterpreterState_Head", &py.first_interpreter},
+        {"PyInterpreterState_Next", &py.next_interpreter},
+        {"PyInterpreterState_ThreadHead", &py.first_thread},
+        {"PyThreadState_Next", &py.next_thread},
+        {"PyGILState_Check", &py.holds_gil},
+        {"PyGILState_Ensure", &py.take_gil},
+        {"PyGILState_Release", &py.restore_gil},
+        {"PyThreadState_GetFrame", &py.frame_of},
+        {"PyFrame_GetBack", &py.outer_frame},
+        {"PyFrame_GetCode", &py.code_of},
+        {"PyFrame_GetLineNumber", &py.line_of},
+        {"PyObject_GetAttrString", &py.attribute},
+        {"PyUnicode_AsUTF8", &py.as_utf8},
+        {"PyErr_Clear", &py.clear_error},
+        {"Py_DecRef", &py.release},
+    };
+    for (size_t i = 0; i < sizeof imports / sizeof *imports; i++) {
+        void *address = coala_lookup(RTLD_DEFAULT, imports[i].name);
+        if (!address)
+            return;
+        memcpy(imports[i].pointer, &address, sizeof address);
+    }
+    has_python = true;
+}
+
+static const char *line_of_user(void *frame) {
+    void *code = py.code_of(frame), *name = py.attribute(code, "co_filename");
+    const char *file = name ? py.as_utf8(name) : NULL, *line = NULL;
+    if (!file)
+        py.clear_error();
+    else if (!strstr(file, "-packages/numpy/") && !strstr(file, "-packages/scipy/"))
+        line = coala_text("%s:%d", file, py.line_of(frame));
+    py.release(name);
+    py.release(code);
+    return line;
+}
+
+const char *coala_python_line(bool may_wait) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_python);
+    void *thread = has_python && py.is_initialized() ? py.own_thread() : NULL;
+    /* With several interpreters, PyGILState_Ensure can deadlock. */
+    if (!thread || py.next_interpreter(py.first_interpreter()))
+        return NULL;
+    bool is_alone = py.first_thread(py.first_interpreter()) == thread && !py.next_thread(thread);
+    if (!is_alone && !may_wait && !py.holds_gil())
+        return NULL;
+
+    int state = py.take_gil();
+    const char *line = NULL;
+    for (void *frame = py.frame_of(thread), *outer; frame; frame = outer) {
+        line = line_of_user(frame);
+        outer = line ? NULL : py.outer_frame(frame);
+        py.release(frame);
+    }
+    py.restore_gil(state);
+    return line;
+}

@@ -1,0 +1,162 @@
+#include "routine.h"
+
+#include <fenv.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "offload.h"
+#include "policy.h"
+#include "process.h"
+#include "text.h"
+
+static struct coala_routine *_Atomic routines;
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+
+struct coala_routine *coala_routine_of(const struct coala_library *library,
+                                       struct coala_device *device,
+                                       const struct coala_operation *operation) {
+    struct coala_routine *first = routines, *fresh = NULL;
+    do {
+        for (struct coala_routine *routine = first; routine; routine = routine->next)
+            if (routine->library == library && routine->device == device &&
+                routine->operation == operation) {
+                free(fresh);
+                return routine;
+            }
+        if (!fresh && !(fresh = malloc(sizeof *fresh)))
+            return NULL;
+        const char *title = coala_text("%s on %s", library->name, device->name);
+        *fresh = (struct coala_routine){
+            .next = first,
+            .operation = operation,
+            .library = library,
+            .device = device,
+            .library_name = library->name,
+            .title = title,
+            .unpaid = coala_text("%s is faster, but not worth waiting for it to open", title)};
+    } while (!atomic_compare_exchange_strong(&routines, &first, fresh));
+    return fresh;
+}
+
+const struct coala_library *coala_library_named(const char *name) {
+    const struct coala_library *const *library = coala_libraries;
+    while (*library && strcmp((*library)->name, name) != 0)
+        library++;
+    return *library;
+}
+
+const char *coala_routine_declines(const struct coala_routine *routine,
+                                   const struct coala_task *task) {
+    const struct coala_device *device = routine->device;
+    const char *problem;
+    if ((problem = routine->problem) || (problem = device->problem) ||
+        (problem = coala_process_ending()))
+        return problem;
+    if (device->kind && device->is_open) {
+        size_t bytes = 0;
+        for (int i = 0; i < task->operation->operand_count; i++)
+            bytes += coala_operand_bytes(&task->operands[i]);
+        if (bytes > device->memory_bytes)
+            return "the operands do not fit in its memory";
+    }
+    return routine->library->declines ? routine->library->declines(task) : NULL;
+}
+
+static const char *open_unlocked(struct coala_routine *routine) {
+    const struct coala_library *library = routine->library;
+    struct coala_device *device = routine->device;
+    const char *problem = NULL;
+    int count;
+    /* The cheapest first: a missing library must not cost the opening of a device. */
+    if (device->kind && !device->is_open)
+        problem = coala_device_count(device->kind, &count);
+    if (problem || (problem = coala_load(library->file)) || (problem = coala_device_open(device)) ||
+        (problem = coala_device_enter(device)))
+        return problem;
+    problem = library->open(device, routine->operation);
+    coala_device_leave(device);
+    return problem;
+}
+
+/* Leaves it to the caller to say that the routine is ready. */
+static const char *prepare(struct coala_routine *routine) {
+    const char *problem = coala_process_enter();
+    if (problem)
+        return problem;
+    fenv_t environment;
+    feholdexcept(&environment);
+    pthread_mutex_lock(&opening);
+    problem = routine->problem;
+    if (!problem && routine->state != COALA_READY)
+        problem = open_unlocked(routine);
+    pthread_mutex_unlock(&opening);
+    fesetenv(&environment);
+    coala_process_leave();
+    return problem;
+}
+
+static void settle(struct coala_routine *routine, const char *problem) {
+    routine->problem = problem;
+    routine->state = problem ? COALA_FAILED : COALA_READY;
+    coala_forget_decisions();
+}
+
+const char *coala_routine_open(struct coala_routine *routine) {
+    const char *problem = prepare(routine);
+    settle(routine, problem);
+    return problem;
+}
+
+struct request {
+    struct coala_routine *routine;
+    struct coala_shape shape;
+};
+
+static void *open_and_rehearse(void *argument) {
+    struct request request = *(struct request *)argument;
+    free(argument);
+    const char *problem = prepare(request.routine);
+    if (!problem && request.routine->device->kind) {
+        struct coala_task task;
+        coala_task_make(&task, request.routine->operation, &request.shape, NULL);
+        struct coala_offload offload = {.routine = request.routine, .task = &task};
+        if (coala_offload_begin(&offload))
+            coala_offload_compute(&offload);
+        coala_offload_end(&offload);
+    }
+    settle(request.routine, problem);
+    return NULL;
+}
+
+void coala_routine_open_in_background(struct coala_routine *routine,
+                                      const struct coala_shape *shape) {
+    enum coala_state closed = COALA_CLOSED;
+    if (!atomic_compare_exchange_strong(&routine->state, &closed, COALA_OPENING))
+        return;
+    struct request *request = malloc(sizeof *request);
+    if (request)
+        *request = (struct request){routine, *shape};
+    if (!request || !coala_spawn(open_and_rehearse, request)) {
+        free(request);
+        settle(routine, "no thread could be started to open it");
+    }
+}
+
+const char *coala_count_devices(const struct coala_device_kind *kind, int *count) {
+    pthread_mutex_lock(&opening);
+    const char *problem = coala_device_count(kind, count);
+    pthread_mutex_unlock(&opening);
+    return problem;
+}
+
+void coala_routines_after_fork(void) {
+    /* If it was held, a library is half open, and nobody in this process will finish the job. */
+    bool was_opening = pthread_mutex_trylock(&opening) != 0;
+    opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (struct coala_routine *routine = routines; routine; routine = routine->next) {
+        routine->missed = 0;
+        if (routine->state == COALA_OPENING || (was_opening && routine->state == COALA_CLOSED))
+            settle(routine, "the process was forked while a library was being opened");
+    }
+}

@@ -1,0 +1,51 @@
+/* A routine: one library's implementation of an operation on one device. Routines are never freed,
+ * and any thread may call these functions. */
+#ifndef COALA_ROUTINE_H
+#define COALA_ROUTINE_H
+
+#include "correction.h"
+#include "library.h"
+
+enum coala_state { COALA_CLOSED, COALA_OPENING, COALA_READY, COALA_FAILED };
+
+struct coala_routine {
+    struct coala_routine *next;
+    const struct coala_operation *operation;
+    const struct coala_library *library; /* null for a program's original */
+    struct coala_device *device;
+    const char *library_name;
+    const char *title;  /* "cublas on cuda:0" */
+    const char *unpaid; /* the reason for passing it over while it is closed */
+    _Atomic enum coala_state state;
+    const char *_Atomic problem;
+    _Atomic int64_t missed; /* the nanoseconds that it would have saved so far, had it been open */
+    struct coala_correction corrections[COALA_TIME_CLASSES];
+};
+
+/* Names a routine without opening it. Null if there is no memory. */
+struct coala_routine *coala_routine_of(const struct coala_library *library,
+                                       struct coala_device *device,
+                                       const struct coala_operation *operation);
+
+/* Null for a name that no library has. */
+const struct coala_library *coala_library_named(const char *name);
+
+/* Why this routine cannot take this task, as far as is known without opening it. */
+const char *coala_routine_declines(const struct coala_routine *routine,
+                                   const struct coala_task *task);
+
+/* Opens its device and its library, under one lock for all opening. Afterwards it is ready, or it
+ * declines every task. */
+const char *coala_routine_open(struct coala_routine *routine);
+
+/* The same on another thread, which also runs one task of this shape, so that the kernels are
+ * loaded and the buffers allocated before the program's first task arrives. */
+void coala_routine_open_in_background(struct coala_routine *routine,
+                                      const struct coala_shape *shape);
+
+/* How many devices of a kind this machine has. */
+const char *coala_count_devices(const struct coala_device_kind *kind, int *count);
+
+void coala_routines_after_fork(void);
+
+#endif

@@ -1,0 +1,75 @@
+/* The report that $COALA_REPORT asks for. It is printed from C because a compiled program starts
+ * no Python, and at the very end because exit handlers may still call BLAS. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "trace.h"
+
+struct line {
+    const struct coala_row_key *key;
+    struct coala_counts counts;
+};
+
+static pid_t asker;
+
+void coala_print_summary_at_exit(void) {
+    asker = getpid();
+}
+
+static bool differ_only_in_shape(const struct coala_row_key *a, const struct coala_row_key *b) {
+    return a->routine == b->routine && a->where == b->where && strcmp(a->reason, b->reason) == 0;
+}
+
+static int longest_first(const void *a, const void *b) {
+    uint64_t first = ((const struct line *)a)->counts.nanoseconds;
+    uint64_t second = ((const struct line *)b)->counts.nanoseconds;
+    return (first < second) - (first > second);
+}
+
+static void print_lines(const struct line *lines, size_t count) {
+    int width = 4;
+    for (size_t i = 0; i < count; i++)
+        if ((int)strlen(lines[i].key->where) > width)
+            width = (int)strlen(lines[i].key->where);
+    dprintf(STDERR_FILENO, "%-9s  %-*s  %-9s  %-8s  %9s  %13s  %9s  %s\n", "operation", width,
+            "site", "library", "device", "calls", "seconds", "MB moved", "reason");
+    for (const struct line *line = lines; line < lines + count; line++) {
+        const struct coala_routine *routine = line->key->routine;
+        uint64_t microseconds = line->counts.nanoseconds / 1000;
+        dprintf(STDERR_FILENO,
+                "%-9s  %-*s  %-9s  %-8s  %9" PRIu64 "  %6" PRIu64 ".%06" PRIu64 "  %9" PRIu64
+                "  %s\n",
+                routine->operation->name, width, line->key->where, routine->library_name,
+                routine->device->name, line->counts.calls, microseconds / 1000000,
+                microseconds % 1000000,
+                (line->counts.bytes_to_device + line->counts.bytes_to_host) / 1000000,
+                line->key->reason);
+    }
+}
+
+__attribute__((destructor)) static void print_summary(void) {
+    const struct coala_row *rows = asker ? coala_trace_rows() : NULL;
+    size_t count = 0;
+    for (const struct coala_row *row = rows; row; row = row->next)
+        count++;
+    if (count == 0 && asker == getpid())
+        dprintf(STDERR_FILENO, "coala: no call was intercepted: the program made none of gemm\n");
+    struct line *lines = count ? calloc(count, sizeof *lines) : NULL;
+    if (!lines)
+        return;
+    count = 0;
+    for (const struct coala_row *row = rows; row; row = row->next) {
+        size_t i = 0;
+        while (i < count && !differ_only_in_shape(lines[i].key, &row->key))
+            i++;
+        count += i == count;
+        lines[i].key = &row->key;
+        coala_trace_add(&lines[i].counts, row->counts);
+    }
+    qsort(lines, count, sizeof *lines, longest_first);
+    print_lines(lines, count);
+    free(lines);
+}

@@ -1,0 +1,211 @@
+#include "task.h"
+
+#include <string.h>
+
+enum { CBLAS_ROW_MAJOR = 101, CBLAS_COLUMN_MAJOR = 102 };
+
+/* Far above any memory, and low enough that no count of bytes overflows. */
+static const int64_t MOST_ELEMENTS = INT64_C(1) << 40;
+
+const char coala_invalid_arguments[] = "the arguments are invalid";
+
+static int64_t read_integer(union coala_word word, bool by_reference, int bits) {
+    if (bits == 64)
+        return by_reference ? *(const int64_t *)word.pointer : word.integer;
+    return by_reference ? *(const int32_t *)word.pointer : (int32_t)word.integer;
+}
+
+/* Returns the option's position among its letters, or -1. */
+static int read_option(union coala_word word, bool by_reference,
+                       const struct coala_option_rule *rule) {
+    for (int i = 0; rule->letters[i]; i++)
+        if (by_reference ? (*(const char *)word.pointer & ~0x20) == rule->letters[i]
+                         : (int32_t)word.integer == rule->first_enum + i)
+            return i;
+    return -1;
+}
+
+/* By its bits, because comparing a signalling NaN would raise a flag. */
+static bool is_zero(const union coala_scalar *scalar, const struct coala_operation *operation) {
+    uint64_t words[2];
+    memcpy(words, scalar, sizeof words);
+    uint64_t signs = operation->real_bytes == 4 ? 0x8000000080000000 : 0x8000000000000000;
+    return ((words[0] | words[1]) & ~signs) == 0;
+}
+
+static bool is_transposed(const struct coala_task *task, const struct coala_operand_rule *rule) {
+    return rule->transposed_by >= 0 && task->shape.options[rule->transposed_by] != 0;
+}
+
+/* Derives the operands' extents and uses from the shape. */
+static void describe_operands(struct coala_task *task) {
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        const struct coala_operand_rule *rule = &task->operation->operands[i];
+        struct coala_operand *operand = &task->operands[i];
+        bool transposed = is_transposed(task, rule);
+        operand->rows = task->shape.sizes[transposed ? rule->columns : rule->rows];
+        operand->columns = task->shape.sizes[transposed ? rule->rows : rule->columns];
+        operand->element_bytes = task->operation->element_bytes;
+        operand->written = rule->written;
+        operand->read = !rule->written || task->shape.reads_output;
+    }
+}
+
+static bool read_arguments(struct coala_task *task, const struct coala_callee *callee,
+                           const union coala_word *arguments) {
+    const struct coala_entry *entry = callee->entry;
+    const struct coala_parameter *parameters = entry->column_major;
+    for (int i = 0; i < entry->parameter_count; i++) {
+        union coala_word word = arguments[i];
+        int index = parameters[i].index;
+        bool by_reference = parameters[i].by_reference;
+        switch (parameters[i].role) {
+        case COALA_LAYOUT:
+            if ((int32_t)word.integer == CBLAS_ROW_MAJOR)
+                parameters = entry->row_major;
+            else if ((int32_t)word.integer != CBLAS_COLUMN_MAJOR)
+                return false;
+            break;
+        case COALA_OPTION: {
+            int option = read_option(word, by_reference, &task->operation->options[index]);
+            if (option < 0)
+                return false;
+            task->shape.options[index] = (uint16_t)option;
+            break;
+        }
+        case COALA_SIZE:
+            task->shape.sizes[index] = read_integer(word, by_reference, callee->integer_bits);
+            if (task->shape.sizes[index] < 0)
+                return false;
+            break;
+        case COALA_SCALAR:
+            if (by_reference && !word.pointer)
+                return false;
+            memcpy(&task->scalars[index], by_reference ? word.pointer : &word,
+                   task->operation->element_bytes);
+            break;
+        case COALA_OPERAND:
+            task->operands[index].host = word.pointer;
+            break;
+        case COALA_LEADING:
+            task->operands[index].leading = read_integer(word, by_reference, callee->integer_bits);
+            break;
+        }
+    }
+    return true;
+}
+
+static bool is_trivial(const struct coala_task *task) {
+    const struct coala_operation *operation = task->operation;
+    for (int i = 0; i < operation->size_count; i++)
+        if (task->shape.sizes[i] == 0)
+            return true;
+    return operation->trivial_if_zero >= 0 &&
+           is_zero(&task->scalars[operation->trivial_if_zero], operation);
+}
+
+const char *coala_task_read(struct coala_task *task, const struct coala_callee *callee,
+                            const union coala_word *arguments) {
+    const struct coala_operation *operation = callee->entry->operation;
+    *task = (struct coala_task){.operation = operation};
+    if (!read_arguments(task, callee, arguments))
+        return coala_invalid_arguments;
+    for (int i = 0; i < operation->operand_count; i++) {
+        const struct coala_operand_rule *rule = &operation->operands[i];
+        if (rule->written)
+            task->shape.reads_output |=
+                rule->scaled_by < 0 || !is_zero(&task->scalars[rule->scaled_by], operation);
+    }
+    describe_operands(task);
+
+    const struct coala_operand *first = task->operands, *end = first + operation->operand_count;
+    for (const struct coala_operand *operand = first; operand < end; operand++)
+        if (operand->leading < 1 || operand->leading < operand->rows)
+            return coala_invalid_arguments;
+    if (is_trivial(task))
+        return "there is nothing to multiply";
+    for (const struct coala_operand *operand = first; operand < end; operand++) {
+        if (operand->leading > INT32_MAX || operand->columns > INT32_MAX ||
+            operand->rows * operand->columns > MOST_ELEMENTS)
+            return "an extent is too large for the other libraries";
+        for (const struct coala_operand *other = first; other < operand; other++)
+            if (other->host == operand->host && (other->written || operand->written))
+                return "the output is also an input, so the result depends on the library";
+    }
+    return NULL;
+}
+
+void coala_task_make(struct coala_task *task, const struct coala_operation *operation,
+                     const struct coala_shape *shape, void *const *hosts) {
+    *task = (struct coala_task){.operation = operation, .shape = *shape};
+    describe_operands(task);
+    bool is_zeroed[COALA_MAX_SCALARS] = {0};
+    for (int i = 0; i < operation->operand_count; i++) {
+        task->operands[i].host = hosts ? hosts[i] : NULL;
+        task->operands[i].leading = task->operands[i].rows;
+        if (!task->operands[i].read)
+            is_zeroed[operation->operands[i].scaled_by] = true;
+    }
+    for (int i = 0; i < COALA_MAX_SCALARS; i++)
+        if (!is_zeroed[i])
+            task->scalars[i] = operation->real_bytes == 4 ? (union coala_scalar){.singles = {1}}
+                                                          : (union coala_scalar){.reals = {1}};
+}
+
+static void narrow_size(struct coala_task *task, int size, int64_t first, int64_t count) {
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        const struct coala_operand_rule *rule = &task->operation->operands[i];
+        struct coala_operand *operand = &task->operands[i];
+        if (rule->rows != size && rule->columns != size)
+            continue;
+        bool down_a_column = (rule->rows == size) != is_transposed(task, rule);
+        operand->host += first * (down_a_column ? 1 : operand->leading) * operand->element_bytes;
+    }
+    task->shape.sizes[size] = count;
+}
+
+void coala_task_narrow(struct coala_task *task, int operand, int64_t first_row, int64_t rows,
+                       int64_t first_column, int64_t columns) {
+    const struct coala_operand_rule *rule = &task->operation->operands[operand];
+    narrow_size(task, rule->rows, first_row, rows);
+    narrow_size(task, rule->columns, first_column, columns);
+    describe_operands(task);
+}
+
+void coala_task_call(const struct coala_task *task, const struct coala_callee *callee) {
+    const struct coala_entry *entry = callee->entry;
+    /* On a little-endian machine a word is also its own 32-bit integer and its own letter. */
+    union coala_word values[COALA_MAX_PARAMETERS] = {0}, arguments[COALA_MAX_PARAMETERS];
+    for (int i = 0; i < entry->parameter_count; i++) {
+        const struct coala_parameter *parameter = &entry->column_major[i];
+        int index = parameter->index;
+        void *reference = &values[i];
+        switch (parameter->role) {
+        case COALA_LAYOUT:
+            values[i].integer = CBLAS_COLUMN_MAJOR;
+            break;
+        case COALA_OPTION: {
+            const struct coala_option_rule *rule = &task->operation->options[index];
+            int option = task->shape.options[index];
+            values[i].integer = entry->fortran ? rule->letters[option] : rule->first_enum + option;
+            break;
+        }
+        case COALA_SIZE:
+            values[i].integer = task->shape.sizes[index];
+            break;
+        case COALA_SCALAR:
+            reference = (void *)&task->scalars[index];
+            memcpy(&values[i], reference, sizeof values[i]);
+            break;
+        case COALA_OPERAND:
+            reference = task->operands[index].host;
+            break;
+        case COALA_LEADING:
+            values[i].integer = task->operands[index].leading;
+            break;
+        }
+        arguments[i] =
+            parameter->by_reference ? (union coala_word){.pointer = reference} : values[i];
+    }
+    entry->invoke(callee->function, arguments);
+}
