@@ -1,0 +1,1 @@
+"""`coala calibrate`: measures this machine's routines and buses, and saves the profile."""

@@ -1,0 +1,132 @@
+"""Shares calibration's time out among the samplers, runs them, and gathers what they tell."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .._errors import Error
+from .._profile import BusPoint, Sample
+from .._survey import Place
+from ..routines.table import OPERATIONS
+
+# Of the time that is left, at most this much goes to compiling kernels.
+_COMPILING_SHARE = 0.5
+# A sampler that overruns its share by this much of all the time left is killed.
+_GRACE_SHARE = 0.1
+
+
+@dataclass
+class Measurements:
+    """Of one library on one device. The dictionaries are by operation."""
+
+    place: Place
+    bus: list[BusPoint] = field(default_factory=list)
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    first_seconds: dict[str, float] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    exit_seconds: float = 0.0
+
+    def gather(self, results: list[dict[str, Any]]) -> None:
+        for result in results:
+            match result:
+                case {"operation": name, "sample": sample}:
+                    self.samples.setdefault(name, []).append(Sample(*sample))
+                case {"operation": name, "first_seconds": seconds}:
+                    self.first_seconds[name] = seconds
+                case {"operation": name, "problem": problem}:
+                    self.problems[name] = problem
+                case {"bus": point}:
+                    self.bus.append(BusPoint(*point))
+
+
+def _run_sampler(job: dict[str, object], kill_at: float) -> tuple[list[dict[str, Any]], str]:
+    """The sampler's results, and why it did not finish, if it did not."""
+    if kill_at <= time.monotonic():
+        return [], "there was no time left for it"
+    command = [sys.executable, "-P", "-m", f"{__package__}.sampler", json.dumps(job)]
+    try:
+        process = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=kill_at - time.monotonic(),
+        )
+        output, problem = process.stdout, ""
+        if process.returncode:
+            last_words = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            problem = f"its sampler ended with status {process.returncode}. {last_words}".strip()
+    except subprocess.TimeoutExpired as timeout:
+        output, problem = timeout.stdout or b"", "the time ran out"
+    # A driver may print lines of its own, and the last line may be cut.
+    lines = [line for line in output.split(b"\n")[:-1] if line.startswith(b'{"')]
+    return [json.loads(line) for line in lines], problem
+
+
+def find_places(deadline: float) -> list[Place]:
+    results, problem = _run_sampler({"do": "survey"}, deadline)
+    if not results:
+        raise Error(f"could not find out which devices there are: {problem}")
+    return [Place(**place) for place in results[0]["places"]]
+
+
+def _compile_kernels(everything: list[Measurements], threads: int, deadline: float) -> None:
+    """OpenCL compiles for seconds on first use, and then caches. That can be done side by side."""
+
+    def compile_one(measurements: Measurements, name: str) -> None:
+        job = {"do": "compile", "place": asdict(measurements.place), "operation": name}
+        results, problem = _run_sampler(dict(job), deadline)
+        measurements.gather(results)
+        if problem:
+            measurements.problems[name] = f"while its kernels were compiling, {problem}"
+
+    with ThreadPoolExecutor(threads) as pool:
+        futures = [
+            pool.submit(compile_one, measurements, name)
+            for measurements in everything
+            if measurements.place.device.startswith("opencl")
+            for name in OPERATIONS
+        ]
+    for future in futures:
+        future.result()
+
+
+def _weights(measurements: Measurements) -> dict[str, float]:
+    """The host's samples are the slowest and the noisiest; OpenCL on a CPU is never the choice."""
+    place = measurements.place
+    weight = 4 if place.device == "host" else 1 if place.is_cpu else 2
+    return {
+        name: weight * (2 if operation.precision.letter == "d" else 1)
+        for name, operation in OPERATIONS.items()
+        if name not in measurements.problems
+    }
+
+
+def measure(
+    places: list[Place], threads: int, deadline: float, announce: Callable[[str], None]
+) -> list[Measurements]:
+    everything = [Measurements(place) for place in places]
+    announce("compiling kernels")
+    now = time.monotonic()
+    _compile_kernels(everything, threads, now + (deadline - now) * _COMPILING_SHARE)
+
+    # The host comes last, and inherits the time that a failing device leaves.
+    queue = [each for each in reversed(everything) if _weights(each)]
+    for position, measurements in enumerate(queue):
+        place, weights = measurements.place, _weights(measurements)
+        announce(f"sampling {place.library} on {place.device}")
+        weight_left = sum(sum(_weights(later).values()) for later in queue[position:])
+        now = time.monotonic()
+        end = now + (deadline - now) * sum(weights.values()) / weight_left
+        job = {"do": "measure", "place": asdict(place), "weights": weights, "deadline": end}
+        results, problem = _run_sampler(job, end + (deadline - now) * _GRACE_SHARE)
+        measurements.gather(results)
+        if problem:
+            measurements.problems = dict.fromkeys(weights, problem) | measurements.problems
+        else:
+            measurements.exit_seconds = time.monotonic() - results[-1]["finished"]
+    return everything

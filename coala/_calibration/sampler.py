@@ -1,0 +1,189 @@
+"""The program that takes calibration's measurements, one library on one device at a time.
+
+It is a process of its own so that opening a device is as cold as it will be in a user's program,
+no other library's threads are spinning, and a driver that hangs or crashes can be left behind. It
+takes a job as JSON and prints each result as a line of JSON, so what it has printed counts even if
+it is killed. It imports no numpy, whose OpenBLAS would be a second pool of threads.
+"""
+
+import ctypes
+import itertools
+import json
+import mmap
+import os
+import random
+import statistics
+import sys
+import time
+from array import array
+from dataclasses import asdict
+from typing import Any
+
+from .. import _runtime
+from .._errors import Error
+from .._survey import Place, survey
+from ..routines.operation import Operation
+from ..routines.table import OPERATIONS
+from .shapes import MOST_OPERAND_BYTES, Shape, random_shapes, square
+
+_MOST_RUNS = 5
+_SECONDS_OF_RUNS = 0.002  # after which a sample is not run again
+_SLOW_MEMORY = 5e9  # bytes a second, for guessing how long a sample will take
+
+
+class Memory:
+    """Random operands. The inputs share one region, and the output has another."""
+
+    def __init__(self) -> None:
+        self._region = mmap.mmap(-1, 2 * MOST_OPERAND_BYTES, mmap.MAP_PRIVATE)
+        self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._region))
+        self._filled = [0, MOST_OPERAND_BYTES]
+        # Pairs of such floats are ordinary doubles too, so one filling serves every precision.
+        values = (random.choice((-1, 1)) * random.uniform(0.5, 1) for _ in range(1 << 14))
+        self._block = array("f", values).tobytes()
+
+    def take(self, size: int, *, is_output: bool = False, after: int = 0) -> int:
+        """The address of so many bytes, which follow `after` bytes of other inputs if they can."""
+        offset = MOST_OPERAND_BYTES if is_output else min(after, MOST_OPERAND_BYTES - size) & -64
+        while (filled := self._filled[is_output]) < offset + size:
+            self._region[filled : filled + len(self._block)] = self._block
+            self._filled[is_output] += len(self._block)
+        return self._start + offset
+
+    def operands(self, shape: Shape) -> list[int]:
+        sizes = shape.operand_bytes
+        return [
+            self.take(sizes[i], is_output=operand.written, after=sum(sizes[:i]))
+            for i, operand in enumerate(shape.operation.family.operands)
+        ]
+
+
+def _tell(**result: object) -> None:
+    print(json.dumps(result), flush=True)
+
+
+def _check(problem: bytes | None) -> None:
+    if problem:
+        raise Error(_runtime.text(problem))
+
+
+def _runs(place: Place, shape: Shape, memory: Memory, most: int = _MOST_RUNS) -> list[float]:
+    values = [*shape.sizes, *shape.options, False]
+    operands = memory.operands(shape)
+    times, count = (ctypes.c_int64 * most)(), ctypes.c_int(most)
+    _check(
+        _runtime.library().coala_measure(
+            os.fsencode(place.file if place.is_original else place.library),
+            place.device.encode(),
+            shape.operation.name.encode(),
+            (ctypes.c_int64 * len(values))(*values),
+            (ctypes.c_void_p * len(operands))(*operands),
+            round(_SECONDS_OF_RUNS * 1e9),
+            times,
+            ctypes.byref(count),
+        )
+    )
+    return [nanoseconds / 1e9 for nanoseconds in times[: count.value]]
+
+
+def _sample(place: Place, shape: Shape, memory: Memory) -> float:
+    runs = _runs(place, shape, memory)
+    if len(runs) == 1:  # which may have been spent compiling or loading a kernel
+        runs += _runs(place, shape, memory, most=1)
+    seconds = statistics.median_low(runs)
+    _tell(
+        operation=shape.operation.name, sample=[shape.sizes + shape.options, shape.flops, seconds]
+    )
+    return seconds
+
+
+def _first_call(place: Place, operation: Operation, memory: Memory) -> None:
+    """Tells how much longer the first task takes than the next."""
+    shape = square(operation, 256)
+    memory.operands(shape)
+    times = []
+    for _ in range(2):
+        start = time.monotonic()
+        _runs(place, shape, memory, most=1)
+        times.append(time.monotonic() - start)
+    _tell(operation=operation.name, first_seconds=max(0, times[0] - times[1]))
+
+
+def _sample_routine(place: Place, operation: Operation, memory: Memory, deadline: float) -> None:
+    longest = (deadline - time.monotonic()) / 40
+    rate = 1e8
+    # Ever larger squares show the routine's rate, from which to tell what it can afford.
+    for side in (round(40 * 1.6**step) for step in itertools.count()):
+        shape = square(operation, side)
+        if side > 40 and (
+            shape.flops / rate > longest or max(shape.operand_bytes) > MOST_OPERAND_BYTES
+        ):
+            break
+        rate = max(rate, shape.flops / _sample(place, shape, memory))
+
+    generator = random.Random(f"{operation.name} {place.library}")
+    for shape in random_shapes(operation, generator):
+        guess = shape.flops / rate + sum(shape.operand_bytes) / _SLOW_MEMORY
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return
+        # Long samples are taken less often, or a few of them would use all the time.
+        if guess < min(longest, left / 2) and generator.random() ** 2 < _SECONDS_OF_RUNS / guess:
+            rate = max(rate, shape.flops / _sample(place, shape, memory))
+
+
+def _measure_bus(place: Place, memory: Memory, deadline: float) -> None:
+    times = (ctypes.c_int64 * 2)()
+    for size in (1 << power for power in (12, 16, *range(18, 28))):
+        host = memory.take(size, is_output=True)
+        runs: list[list[int]] = []
+        while len(runs) < 3 or (len(runs) < 15 and sum(map(sum, runs)) < 2e7):
+            # Rewritten, as a program's operands are, so it lies in the caches as theirs would.
+            ctypes.memmove(host, memory.take(size), size)
+            _check(_runtime.library().coala_measure_bus(place.device.encode(), host, size, times))
+            runs.append(list(times))
+        _tell(bus=[size, *(statistics.median(column) / 1e9 for column in zip(*runs, strict=True))])
+        if time.monotonic() > deadline:
+            return
+
+
+def _measure(place: Place, weights: dict[str, float], deadline: float) -> None:
+    memory = Memory()
+    needs_bus = place.device != "host"
+    while weights:
+        weight_left = sum(weights.values())
+        name = next(iter(weights))
+        weight = weights.pop(name)
+        try:
+            _first_call(place, OPERATIONS[name], memory)
+            if needs_bus:
+                _measure_bus(place, memory, (3 * time.monotonic() + deadline) / 4)
+                needs_bus = False
+            share = (deadline - time.monotonic()) * weight / weight_left
+            _sample_routine(place, OPERATIONS[name], memory, time.monotonic() + share)
+        except Error as problem:
+            _tell(operation=name, problem=str(problem))
+
+
+def _compile(place: Place, operation: Operation) -> None:
+    """Fills the driver's cache, which keeps a kernel for each combination of options."""
+    memory = Memory()
+    try:
+        for options in itertools.product((0, 1), repeat=len(operation.family.options)):
+            _runs(place, square(operation, 64, list(options)), memory, most=1)
+    except Error as problem:
+        _tell(operation=operation.name, problem=str(problem))
+
+
+def main(job: dict[str, Any]) -> None:
+    if job["do"] == "survey":
+        _tell(places=[asdict(place) for place in survey()])
+    elif job["do"] == "compile":
+        _compile(Place(**job["place"]), OPERATIONS[job["operation"]])
+    else:
+        _measure(Place(**job["place"]), job["weights"], job["deadline"])
+    _tell(finished=time.monotonic())
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,70 @@
+"""Which shapes calibration samples."""
+
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..routines.operation import Operation
+
+MOST_OPERAND_BYTES = 256 << 20
+# Below this the runtime does not ask the networks.
+_SMALLEST_VOLUME = 32**3
+_LONGEST_SIDE = 16384
+_LONGEST_SKINNY_SIDE = 262144
+
+
+@dataclass(frozen=True)
+class Shape:
+    operation: Operation
+    sizes: list[int]
+    options: list[int]
+
+    @property
+    def flops(self) -> float:
+        return self.operation.flops(self.sizes)
+
+    @property
+    def operand_bytes(self) -> list[int]:
+        family = self.operation.family
+        return [
+            self.sizes[family.index(operand.rows)]
+            * self.sizes[family.index(operand.columns)]
+            * self.operation.precision.element_bytes
+            for operand in family.operands
+        ]
+
+
+def square(operation: Operation, side: int, options: list[int] | None = None) -> Shape:
+    family = operation.family
+    return Shape(operation, [side] * len(family.sizes), options or [0] * len(family.options))
+
+
+def _sizes(count: int, generator: random.Random) -> list[int]:
+    def side(lowest: float, highest: float) -> int:
+        return round(lowest * (highest / lowest) ** generator.random())
+
+    kind = generator.random()
+    if kind < 0.15:  # about square
+        middle = side(32, _LONGEST_SIDE)
+        return [side(middle / 1.5, middle * 1.5) for _ in range(count)]
+    if kind < 0.25:  # one very long side
+        sizes = [side(4096, _LONGEST_SKINNY_SIDE), *(side(1, 256) for _ in range(count - 1))]
+        generator.shuffle(sizes)
+        return sizes
+    return [side(1, _LONGEST_SIDE) for _ in range(count)]
+
+
+def random_shapes(operation: Operation, generator: random.Random) -> Iterator[Shape]:
+    """Square and skinny shapes, without end."""
+    family = operation.family
+    while True:
+        sizes = _sizes(len(family.sizes), generator)
+        # The first letter is as likely as all others, which the networks do not tell apart.
+        options = [
+            generator.randrange(2) and generator.randrange(1, len(option.letters))
+            for option in family.options
+        ]
+        shape = Shape(operation, sizes, options)
+        if math.prod(sizes) > _SMALLEST_VOLUME and max(shape.operand_bytes) <= MOST_OPERAND_BYTES:
+            yield shape

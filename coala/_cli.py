@@ -1,0 +1,171 @@
+"""The command line. Each command imports what it needs, so that none waits for the others."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from ._errors import Error, unknown_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+DEFAULT_SECONDS = 60
+_FEWEST_SECONDS, _MOST_SECONDS = 5, 3600
+
+_COMMANDS = {
+    "cc": "compile C, as clang would, so that COALA takes its BLAS calls",
+    "c++": "the same for C++",
+    "opt": "run the passes alone, on LLVM IR",
+    "run": "run a program or a Python script under COALA",
+    "calibrate": "measure this machine and train its models",
+    "info": "show devices, libraries and the profile, and how to get what is missing",
+    "explain": "show each candidate's predicted cost for a task, and the choice",
+    "report": "show what ran where, and why",
+}
+
+
+class _UsageError(Error):
+    exit_status = 2
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: str) -> None:
+        super().__init__(f"coala {command}", description=_COMMANDS[command], allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise _UsageError(f"{message}. See: {self.prog} --help")
+
+
+def _opt(parser: _Parser, words: list[str]) -> None:
+    parser.add_argument("input", metavar="IN", help="a .ll or .bc file")
+    parser.add_argument("-o", dest="output", metavar="OUT", required=True, help="likewise")
+    options = parser.parse_args(words)
+    from .passes.opt import optimise
+
+    optimise(options.input, options.output)
+
+
+def _run(parser: _Parser, words: list[str], trace: str | None, report: bool) -> int:
+    parser.usage = "%(prog)s [--policy P] [--report] [--trace FILE] PROGRAM [ARGS ...]"
+    parser.add_argument("--policy", metavar="P", help="fastest (the default), host, prefer:LIBRARY")
+    parser.add_argument("--report", action="store_true", help="print the report at the end")
+    parser.add_argument("--trace", metavar="FILE", help="save a trace, for coala report")
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    options = parser.parse_args(words)
+    command = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        parser.error("name a program or a script to run")
+    from ._launcher import run
+
+    return run(
+        command[0],
+        command[1:],
+        policy=options.policy,
+        trace=options.trace or trace,
+        adds_to_trace=not options.trace,
+        report=options.report or report,
+    )
+
+
+def _calibrate(parser: _Parser, words: list[str]) -> None:
+    help_text = f"the time budget (default {DEFAULT_SECONDS})"
+    parser.add_argument(
+        "--seconds", metavar="N", type=float, default=DEFAULT_SECONDS, help=help_text
+    )
+    seconds = parser.parse_args(words).seconds
+    if not _FEWEST_SECONDS <= seconds <= _MOST_SECONDS:
+        parser.error(f"--seconds must be from {_FEWEST_SECONDS} to {_MOST_SECONDS}")
+    from ._calibration.command import calibrate
+
+    calibrate(seconds, sys.stdout)
+
+
+def _print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2))
+
+
+def _info(parser: _Parser, words: list[str]) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse_args(words)
+    from ._info import describe, facts
+
+    if options.json:
+        _print_json(facts())
+    else:
+        print(describe())
+
+
+def _explain(parser: _Parser, words: list[str]) -> None:
+    parser.add_argument("operation", metavar="OPERATION", help="such as dgemm")
+    help_text = "m, n and k; optionally transa, transb and beta. The task is column-major"
+    parser.add_argument("arguments", metavar="NAME=VALUE", nargs="*", help=help_text)
+    options = parser.parse_args(words)
+    from ._explain import explain
+
+    print(explain([options.operation, *options.arguments]))
+
+
+def _report(parser: _Parser, words: list[str]) -> None:
+    parser.add_argument("trace", metavar="TRACE", help="from coala run --trace, or COALA_TRACE")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    options = parser.parse_args(words)
+    from dataclasses import asdict
+    from pathlib import Path
+
+    from . import _trace
+    from ._report import Report
+
+    report = Report.of(_trace.read(Path(options.trace)))
+    if options.json:
+        _print_json(asdict(report))
+    else:
+        print(report)
+
+
+def _dispatch(command: str, words: list[str]) -> int:
+    if command in ("cc", "c++"):
+        from .passes.driver import compile_program
+
+        return compile_program(words, cxx=command == "c++")
+    if command in ("-h", "--help", "help"):
+        print("usage: coala COMMAND [ARGS ...]\n")
+        print(*(f"  {name:10} {purpose}" for name, purpose in _COMMANDS.items()), sep="\n")
+        return 0
+    if command == "--version":
+        from importlib.metadata import version
+
+        print("coala", version("coala-alloc"))
+        return 0
+    if command not in _COMMANDS:
+        raise _UsageError(f"{unknown_name('command', command, list(_COMMANDS))} See: coala --help")
+
+    # These are meant for the user's program, not for the runtime in this process or in samplers.
+    trace, report = os.environ.pop("COALA_TRACE", None), os.environ.pop("COALA_REPORT", "")
+    parser = _Parser(command)
+    if command == "run":
+        return _run(parser, words, trace, report.lower() not in ("", "0", "no", "off", "false"))
+    commands = {"opt": _opt, "calibrate": _calibrate, "info": _info}
+    (commands | {"explain": _explain, "report": _report})[command](parser, words)
+    return 0
+
+
+def main() -> int:
+    command, *words = sys.argv[1:] or ["--help"]
+    try:
+        return _dispatch(command, words)
+    except Error as error:
+        print(f"coala: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:
+        os._exit(141)  # as if by SIGPIPE, and without flushing into the broken pipe again
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        print(f"coala: {cause}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,151 @@
+"""`coala run`: the door for any program. It preloads the runtime, which children inherit."""
+
+import os
+import signal
+import sys
+
+from . import _runtime
+from ._errors import Error
+from ._install import RUNTIME, native_file
+from .policies.names import checked_policy
+
+# Imports are put off and os.path is used, since the program waits for all of this.
+# ruff: noqa: PTH
+
+_RELAYED_SIGNALS = {
+    signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2")
+}
+# Python ignores these, and the program must not inherit that.
+_RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class _CannotRunError(Error):
+    exit_status = 127
+
+
+def _command(program: str, arguments: list[str]) -> list[str]:
+    if program.lower().endswith(".py") and os.path.isfile(program):
+        return [sys.executable, program, *arguments]
+    folders = [""] if "/" in program else os.get_exec_path()
+    if not any(os.path.isfile(os.path.join(folder, program)) for folder in folders):
+        hint = f". Did you mean ./{program}?" if os.path.isfile(program) else ""
+        raise _CannotRunError(f"there is no program or script {program}{hint}")
+    return [program, *arguments]
+
+
+def _prepended(variable: str, value: str) -> dict[str, str]:
+    return {variable: ":".join(filter(None, (value, os.environ.get(variable))))}
+
+
+def _preloading() -> dict[str, str]:
+    runtime = native_file(RUNTIME)
+    if ":" in runtime:
+        raise Error(f"{runtime} cannot be preloaded, since its path has a colon")
+    # AddressSanitizer ends a program in which another library comes first.
+    variables = _prepended("ASAN_OPTIONS", "verify_asan_link_order=0")
+    if " " in runtime:  # which LD_PRELOAD takes for a separator
+        variables |= _prepended("LD_LIBRARY_PATH", os.path.dirname(runtime))
+        runtime = RUNTIME
+    return variables | _prepended("LD_PRELOAD", runtime)
+
+
+def _see_to_profile() -> None:
+    _, problem = _runtime.profile_in_use()
+    if not problem:
+        return
+    if os.isatty(0) and os.isatty(2):
+        from ._calibration.command import calibrate, writable_profile_path
+        from ._cli import DEFAULT_SECONDS
+
+        try:
+            writable_profile_path()
+            cause = problem.removesuffix("; run: coala calibrate")
+            print(f"coala: calibrating for {DEFAULT_SECONDS} s, since {cause}", file=sys.stderr)
+            calibrate(DEFAULT_SECONDS, sys.stderr)
+            return
+        except (Error, OSError) as error:
+            problem = f"{error}, then run: coala calibrate"
+    print(f"coala: staying on the host, since {problem}", file=sys.stderr)
+
+
+def _start_trace(name: str, *, is_fresh: bool) -> str:
+    from pathlib import Path
+
+    from ._trace import is_trace
+
+    path = Path(name).resolve()
+    if path.exists() and not is_trace(path):
+        raise Error(f"{name} exists and is not a trace, so it was left alone. Name another file")
+    if is_fresh:
+        # Not truncated: a program that is still running may have it mapped.
+        path.unlink(missing_ok=True)
+    path.touch()
+    return str(path)
+
+
+def _run_and_wait(command: list[str], environment: dict[str, str]) -> int:
+    """Returns the exit status, or the negative of the signal that ended the program."""
+    waited_for = _RELAYED_SIGNALS | {signal.SIGCHLD}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, waited_for)
+    try:
+        child = os.posix_spawnp(
+            command[0], command, environment, setsigmask=mask, setsigdef=_RESTORED_SIGNALS
+        )
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            received = signal.sigtimedwait(waited_for, 1)
+            # What has no sender came from the terminal, and has reached the program as well.
+            if received and received.si_signo != signal.SIGCHLD and received.si_pid:
+                os.kill(child, received.si_signo)
+    finally:
+        while signal.sigtimedwait(waited_for, 0):
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+def _run_and_report(command: list[str], environment: dict[str, str]) -> int:
+    import tempfile
+    from pathlib import Path
+
+    from . import _trace
+    from ._report import Report
+
+    with tempfile.TemporaryDirectory(prefix="coala-") as folder:
+        trace = Path(environment.setdefault("COALA_TRACE", f"{folder}/trace"))
+        trace.touch()
+        status = _run_and_wait(command, environment)
+        if trace.exists():
+            print(Report.of(_trace.read(trace)), file=sys.stderr)
+    if status < 0:
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    return status
+
+
+def run(
+    program: str,
+    arguments: list[str],
+    *,
+    policy: str | None,
+    trace: str | None,
+    adds_to_trace: bool,
+    report: bool,
+) -> int:
+    """Returns only if there is a report to print. Otherwise this process becomes the program."""
+    policy = checked_policy(policy)
+    command = _command(program, arguments)
+    variables = _preloading() | {"COALA_POLICY": policy}
+    if trace:
+        variables["COALA_TRACE"] = _start_trace(trace, is_fresh=not adds_to_trace)
+    if policy == "fastest":
+        _see_to_profile()
+    environment = os.environ | variables
+    try:
+        if report:
+            return _run_and_report(command, environment)
+        for number in _RESTORED_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise _CannotRunError(f"cannot run {program}: {error.strerror}") from error

@@ -1,0 +1,79 @@
+"""The C runtime, loaded into this process. The functions are those of runtime/control.c."""
+
+import ctypes
+import os
+import sys
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import cache
+from itertools import count, takewhile
+
+from ._install import RUNTIME, native_file
+
+SurveyHandler = ctypes.CFUNCTYPE(None, *[c_char_p] * 4, c_bool, c_char_p, c_char_p)
+CandidateHandler = ctypes.CFUNCTYPE(
+    None, c_char_p, c_char_p, *[c_int64] * 3, c_char_p, c_bool, c_bool
+)
+
+_INTEGERS = POINTER(c_int64)
+_SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "coala_configure": (None, [c_char_p, c_int]),
+    "coala_explain": (c_char_p, [c_char_p, _INTEGERS, CandidateHandler]),
+    "coala_hook_for_slot": (c_void_p, [c_char_p, c_void_p]),
+    "coala_hook_symbol": (c_char_p, [c_int]),
+    "coala_identify_blas": (c_char_p, [c_char_p, POINTER(c_char_p), POINTER(c_char_p)]),
+    "coala_library_name": (c_char_p, [c_int]),
+    "coala_machine": (c_char_p, []),
+    "coala_measure": (
+        c_char_p,
+        [*[c_char_p] * 3, _INTEGERS, POINTER(c_void_p), c_int64, _INTEGERS, POINTER(c_int)],
+    ),
+    "coala_measure_bus": (c_char_p, [c_char_p, c_void_p, c_size_t, _INTEGERS]),
+    "coala_profile_in_use": (c_char_p, [POINTER(c_char_p)]),
+    "coala_profile_path": (c_char_p, []),
+    "coala_survey": (None, [SurveyHandler]),
+    "coala_thread_limit": (c_int, []),
+    "coala_trace_copy": (c_size_t, [c_char_p, c_size_t]),
+}
+
+
+@cache
+def library() -> ctypes.CDLL:
+    # Where the runtime looks for wheels, besides the folder that it is installed in.
+    os.environ["_COALA_PACKAGES"] = ":".join(f for f in sys.path if f.endswith("-packages"))
+    runtime = ctypes.CDLL(native_file(RUNTIME), ctypes.RTLD_LOCAL)
+    for name, (result, parameters) in _SIGNATURES.items():
+        function = getattr(runtime, name)
+        function.restype, function.argtypes = result, parameters
+    return runtime
+
+
+def text(value: bytes | None) -> str:
+    """One of the runtime's texts; empty for null."""
+    return os.fsdecode(value or b"")
+
+
+def library_names() -> list[str]:
+    return [text(name) for name in takewhile(bool, map(library().coala_library_name, count()))]
+
+
+@cache
+def hook_symbols() -> frozenset[bytes]:
+    return frozenset(takewhile(bool, map(library().coala_hook_symbol, count())))
+
+
+def profile_in_use() -> tuple[str, str]:
+    """The path of this machine's profile, and why it cannot be used. Either may be empty."""
+    path = c_char_p()
+    problem = library().coala_profile_in_use(ctypes.byref(path))
+    return text(path.value), text(problem)
+
+
+def trace_so_far() -> bytes:
+    """This process's part of the trace."""
+    room = 0
+    while True:
+        buffer = ctypes.create_string_buffer(room)
+        needed = library().coala_trace_copy(buffer, room)
+        if needed <= room:
+            return buffer.raw
+        room = needed

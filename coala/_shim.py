@@ -1,0 +1,127 @@
+"""The numpy shim: the door for Python programs that ask for COALA themselves."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import RLock
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+
+# `coala cc` imports this module once for each source file, so it imports nothing that takes time.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from ._report import Report
+
+_lock = RLock()
+_installed: str | None = None  # install()'s policy
+_runs: list[Run] = []  # the open `with` blocks, the latest last
+_is_hooked = False
+_create_module = ExtensionFileLoader.create_module
+
+
+def _reset_lock() -> None:
+    global _lock
+    _lock = RLock()
+
+
+os.register_at_fork(after_in_child=_reset_lock)
+
+
+def _create_hooked_module(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+    from . import _slots
+
+    module = _create_module(self, spec)
+    with _lock:
+        if _is_hooked:
+            _slots.redirect(self.path)
+    return module
+
+
+def _apply(more_recorders: int = 0) -> None:
+    """Makes the runtime and the loaded modules agree with `_installed` and `_runs`."""
+    from . import _runtime, _slots
+
+    global _is_hooked
+    policy = _runs[-1]._policy if _runs else _installed
+    _runtime.library().coala_configure(policy and policy.encode(), more_recorders)
+    if policy and not _is_hooked:
+        ExtensionFileLoader.create_module = _create_hooked_module  # type: ignore[method-assign]
+        for module in list(sys.modules.values()):
+            # Any ordinary look at a lazily imported module would import it.
+            if issubclass(type(module), type(sys)):
+                spec = object.__getattribute__(module, "__dict__").get("__spec__")
+                loader = getattr(spec, "loader", None)
+                if isinstance(loader, ExtensionFileLoader):
+                    _slots.redirect(loader.path)
+    elif _is_hooked and not policy:
+        ExtensionFileLoader.create_module = _create_module  # type: ignore[method-assign]
+        _slots.restore()
+    _is_hooked = bool(policy)
+
+
+def install(policy: str | None = None) -> None:
+    """Has COALA take the BLAS calls of numpy, scipy and other extension modules from now on.
+
+    Call it before or after importing them. The policy is by default `$COALA_POLICY`, or else
+    `"fastest"`. Calling it again changes the policy.
+    """
+    from .policies.names import checked_policy
+
+    global _installed
+    with _lock:
+        _installed = checked_policy(policy)
+        _apply()
+
+
+def uninstall() -> None:
+    """Undoes `install()`, if it was called."""
+    global _installed
+    with _lock:
+        if _installed:
+            _installed = None
+            _apply()
+
+
+class Run:
+    """A `with coala.use(...)` block."""
+
+    def __init__(self, policy: str) -> None:
+        self._policy = policy
+        self._before = self._after = b""
+
+    def __enter__(self) -> Run:
+        from . import _runtime
+
+        with _lock:
+            self._before = _runtime.trace_so_far()
+            _runs.append(self)
+            _apply(more_recorders=1)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from . import _runtime
+
+        with _lock:
+            _runs.remove(self)
+            _apply(more_recorders=-1)
+            self._after = _runtime.trace_so_far()
+
+    def report(self) -> Report:
+        """What ran where, and why, in this process: during the block, or so far inside it."""
+        from . import _runtime, _trace
+        from ._report import Report
+
+        after = _runtime.trace_so_far() if self in _runs else self._after
+        return Report.of(_trace.rows_since(self._before, after))
+
+
+def use(policy: str | None = None) -> Run:
+    """Like `install(policy)` for the length of a `with` block, whose calls are also recorded.
+
+    The policy holds for all threads. Blocks may be nested.
+    """
+    from .policies.names import checked_policy
+
+    return Run(checked_policy(policy))

@@ -1,0 +1,100 @@
+"""Reads the traces that runtime/trace.c writes. docs/formats.md describes them."""
+
+import mmap
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ._errors import Error
+
+MAGIC = b"COALATRC"
+VERSION = 1
+
+_CHUNK = struct.Struct("<8sIIQ")  # magic, version, bytes, process
+_ROW = struct.Struct("<II6Q")  # bytes, bytes of text, Counts
+
+
+class Counts(NamedTuple):
+    calls: int
+    nanoseconds: int
+    transfer_nanoseconds: int
+    predicted_nanoseconds: int
+    bytes_to_device: int
+    bytes_to_host: int
+
+
+class Tasks(NamedTuple):
+    """What the tasks of one row have in common."""
+
+    operation: str
+    site: str
+    library: str
+    device: str
+    reason: str
+    shape: str
+
+
+@dataclass(frozen=True)
+class Row:
+    process: int
+    tasks: Tasks
+    counts: Counts
+
+
+def _chunk_rows(chunk: bytes, process: int) -> Iterator[Row]:
+    position = _CHUNK.size
+    while position + _ROW.size <= len(chunk):
+        size, text_size, *counts = _ROW.unpack_from(chunk, position)
+        if size < _ROW.size + text_size or position + size > len(chunk):
+            return
+        start = position + _ROW.size
+        text = chunk[start : start + text_size].decode(errors="replace").split("\0")
+        if len(text) != len(Tasks._fields):
+            return
+        yield Row(process, Tasks(*text), Counts(*counts))
+        position += size
+
+
+def parse(trace: bytes | mmap.mmap) -> Iterator[Row]:
+    """Every whole row. A chunk that was cut short, as by a full disk, ends where the next begins."""
+    start = trace.find(MAGIC, 0)
+    while 0 <= start <= len(trace) - _CHUNK.size:
+        _, version, size, process = _CHUNK.unpack_from(trace, start)
+        if version > VERSION:
+            raise Error(f"the trace has version {version}, and this COALA reads up to {VERSION}")
+        end = start + max(size, _CHUNK.size)
+        is_whole = end == len(trace) or trace[end : end + len(MAGIC)] == MAGIC
+        following = end if is_whole else trace.find(MAGIC, start + _CHUNK.size)
+        yield from _chunk_rows(trace[start : end if following < 0 else following], process)
+        start = following
+
+
+def is_trace(path: Path) -> bool:
+    """An empty file is the trace of a run that made no call."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return MAGIC.startswith(file.read(len(MAGIC)))
+
+
+def read(path: Path) -> Iterator[Row]:
+    size = path.stat().st_size
+    if not is_trace(path):
+        raise Error(f"{path} is not a trace. Make one with: coala run --trace FILE PROGRAM")
+    if size:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as trace:
+            yield from parse(trace)
+
+
+def rows_since(before: bytes, after: bytes) -> list[Row]:
+    """Rows that add up to the difference between two copies of this process's trace."""
+    rows = list(parse(after))
+    # In a process that was forked in between, the counts started again from nothing.
+    processes = {row.process for row in rows}
+    return rows + [
+        Row(row.process, row.tasks, Counts(*(-count for count in row.counts)))
+        for row in parse(before)
+        if row.process in processes
+    ]
