@@ -26,6 +26,10 @@ target_link_libraries(coala PRIVATE dl m pthread)
 # Our threads and handlers outlive any dlclose. A hook's address must be ours even when another
 # library comes first with the same name.
 target_link_options(coala PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:-Bsymbolic)
+# The way of a call crosses many short files.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_ipo)
+set_target_properties(coala PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 install(TARGETS coala LIBRARY DESTINATION coala/runtime)
 
 add_subdirectory(runtime/link)

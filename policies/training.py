@@ -14,8 +14,10 @@ from .network import LANES, Network
 
 Array = NDArray[np.float64]
 
-_MEMBERS = 4
-_HELD_OUT_SHARE = 5  # one sample in this many
+_UNITS = 3 * LANES
+_FOLDS = 5
+# A sample this many doublings slower than its neighbours suggest is taken for a disturbance.
+_SPIKE = 3
 
 
 @dataclass(frozen=True)
@@ -41,38 +43,58 @@ def log_utilisation(network: Network, features: Array) -> Array:
     return output.clip(-40, 0)
 
 
-def _fit_network(features: Array, targets: Array, size_count: int, members: int) -> Network:
-    centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-9
-    units, biases = [], []
-    for seed in range(members):
-        member = MLPRegressor((LANES,), solver="lbfgs", alpha=0.1, max_iter=200, random_state=seed)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            member.fit((features - centre) / spread, targets)
-        weights = member.coefs_[0] / spread[:, None]
-        bias = member.intercepts_[0] - centre @ weights
-        units += np.column_stack([bias, member.coefs_[1][:, 0] / members, weights.T]).tolist()
-        biases.append(member.intercepts_[1][0])
+def _fit(features: Array, targets: Array, size_count: int) -> Network:
+    centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
+    spread[size_count:] *= 3  # options matter less than sizes, and would be fitted to noise
+    # Shapes with high utilisation are the large ones, where a wrong choice costs the most.
+    emphasis = 2 ** (targets / 2)
+    regressor = MLPRegressor(
+        hidden_layer_sizes=(_UNITS,), solver="lbfgs", alpha=0.5, max_iter=300, random_state=0
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        regressor.fit(
+            (features - centre) / spread,
+            targets - targets.mean(),
+            sample_weight=emphasis / emphasis.mean(),
+        )
+    weights = regressor.coefs_[0] / spread[:, None]
+    biases = regressor.intercepts_[0] - centre @ weights
     sizes = features[:, :size_count]
     return Network(
         lowest=sizes.min(axis=0).tolist(),
         highest=sizes.max(axis=0).tolist(),
         highest_sum=float(sizes.sum(axis=1).max()),
-        output_bias=float(np.mean(biases)),
-        units=units,
+        output_bias=float(regressor.intercepts_[1][0] + targets.mean()),
+        units=np.column_stack([biases, regressor.coefs_[1], weights.T]).tolist(),
     )
 
 
 def train(values: Array, rates: Array, size_count: int, deadline: float) -> Fit:
+    """Learns from each sample's sizes and options, and its flops a second.
+
+    The accuracy is cross-validated, over as many folds as there is time for, and counts spikes.
+    """
     features = features_of(values, size_count)
     peak = float(rates.max()) * 1.1
     targets = np.log2(rates / peak)
-    held_out = np.arange(len(rates)) % _HELD_OUT_SHARE == 0
-    members = _MEMBERS if time.monotonic() < deadline else 1
-    network = _fit_network(features[~held_out], targets[~held_out], size_count, members)
-    predicted = log_utilisation(network, features[held_out])
+    network = _fit(features, targets, size_count)
+    is_sound = targets > log_utilisation(network, features) - _SPIKE
+    if not is_sound.all():
+        network = _fit(features[is_sound], targets[is_sound], size_count)
+
+    measured, predicted = np.empty(0), np.empty(0)
+    for fold in range(_FOLDS):
+        start = time.monotonic()
+        held_out = np.arange(len(rates)) % _FOLDS == fold
+        rest = is_sound & ~held_out
+        trial = _fit(features[rest], targets[rest], size_count)
+        measured = np.append(measured, 2 ** targets[held_out])
+        predicted = np.append(predicted, 2 ** log_utilisation(trial, features[held_out]))
+        if 2 * time.monotonic() - start > deadline:
+            break
     return Fit(
         network,
         peak,
-        held_out_r2=float(r2_score(2 ** targets[held_out], 2**predicted)),
-        held_out_error=float(np.median(np.abs(2 ** (targets[held_out] - predicted) - 1))),
+        held_out_r2=float(r2_score(measured, predicted)),
+        held_out_error=float(np.median(np.abs(measured / predicted - 1))),
     )

@@ -4,45 +4,56 @@
 
 #include "process.h"
 
-void coala_crew_init(struct coala_crew *crew) {
-    *crew =
-        (struct coala_crew){.lock = PTHREAD_MUTEX_INITIALIZER, .called = PTHREAD_COND_INITIALIZER};
+/* In nanoseconds. */
+enum {
+    LINGER = 100000, /* about what it takes to wake a thread */
+    TURN = 1500000,  /* well within a time slice */
+};
+
+void coala_crew_init(struct coala_crew *crew, int size, bool (*do_piece)(void *argument),
+                     void *argument) {
+    *crew = (struct coala_crew){.do_piece = do_piece, .argument = argument, .size = size};
+    sem_init(&crew->wanted, 0, 0);
+}
+
+static void work(struct coala_crew *crew) {
+    int64_t now = coala_now(), turn_start = now, last_piece = now;
+    /* With no core idle, a helper may be woken on the leader's, and would only be in its way. */
+    while (now - last_piece < LINGER && sched_getcpu() != crew->leader_cpu) {
+        /* Better to lose the core now than in the middle of a piece. */
+        if (now - turn_start > TURN) {
+            sched_yield();
+            turn_start = coala_now();
+        }
+        bool did_piece = crew->do_piece(crew->argument);
+        if (!did_piece)
+            coala_pause();
+        now = coala_now();
+        last_piece = did_piece ? now : last_piece;
+    }
 }
 
 static void *help(void *argument) {
     struct coala_crew *crew = argument;
-    for (;;) {
-        pthread_mutex_lock(&crew->lock);
-        while (crew->vacant_seats == 0)
-            pthread_cond_wait(&crew->called, &crew->lock);
-        int seat = crew->vacant_seats--;
-        crew->working++;
-        pthread_mutex_unlock(&crew->lock);
-        crew->job(crew->argument, seat);
-        crew->working--;
-    }
+    for (;;)
+        if (sem_wait(&crew->wanted) == 0) {
+            work(crew);
+            crew->awake--;
+        }
     return NULL;
 }
 
-void coala_crew_run(struct coala_crew *crew, int seats, void (*job)(void *argument, int seat),
-                    void *argument) {
-    while (crew->helpers < seats - 1 && coala_spawn(help, crew))
-        crew->helpers++;
-
-    pthread_mutex_lock(&crew->lock);
-    crew->job = job;
-    crew->argument = argument;
-    crew->vacant_seats = seats - 1;
-    pthread_mutex_unlock(&crew->lock);
-    for (int seat = 1; seat < seats; seat++)
-        pthread_cond_signal(&crew->called);
-
-    job(argument, 0);
-
-    pthread_mutex_lock(&crew->lock);
-    crew->vacant_seats = 0;
-    pthread_mutex_unlock(&crew->lock);
-    /* Each has at most one piece left, which takes less time than sleeping and being woken. */
-    while (crew->working)
-        sched_yield();
+void coala_crew_call(struct coala_crew *crew, int helpers) {
+    crew->leader_cpu = sched_getcpu();
+    while (crew->awake < helpers && crew->awake < crew->size) {
+        if (crew->awake == crew->hired) {
+            if (!coala_spawn(help, crew)) {
+                crew->size = crew->hired;
+                return;
+            }
+            crew->hired++;
+        }
+        crew->awake++;
+        sem_post(&crew->wanted);
+    }
 }

@@ -1,24 +1,37 @@
-/* Threads that help one caller at a time with a job, and sleep in between. */
+/* Threads that help one leader at a time with pieces of work, and sleep in between.
+ *
+ * They often compete for cores with a BLAS's idle threads, which spin without yielding, and a
+ * thread that loses its core then waits for milliseconds. So nobody ever waits for a helper unless
+ * it is in the middle of a piece, and there a helper makes no call that could block. */
 #ifndef COALA_CREW_H
 #define COALA_CREW_H
 
-#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
 
 struct coala_crew {
-    pthread_mutex_t lock;
-    pthread_cond_t called;
-    void (*job)(void *argument, int seat);
+    /* Does one piece if there is any. Many threads call it at once, at any time. */
+    bool (*do_piece)(void *argument);
     void *argument;
-    int helpers, vacant_seats;
-    _Atomic int working;
+    int size; /* without the leader */
+
+    sem_t wanted;
+    int hired;
+    _Atomic int awake, leader_cpu;
 };
 
-void coala_crew_init(struct coala_crew *crew);
+void coala_crew_init(struct coala_crew *crew, int size, bool (*do_piece)(void *argument),
+                     void *argument);
 
-/* Runs the job on this thread, in seat 0, and on helpers in the seats up to `seats` - 1. A helper
- * that wakes after this thread has finished is not waited for, so the job must share out its work
- * on demand. Helpers start when they are first wanted. */
-void coala_crew_run(struct coala_crew *crew, int seats, void (*job)(void *argument, int seat),
-                    void *argument);
+/* For the leader: wakes helpers until this many are awake. They start when first wanted. */
+void coala_crew_call(struct coala_crew *crew, int helpers);
+
+static inline void coala_pause(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("yield");
+#endif
+}
 
 #endif

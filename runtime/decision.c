@@ -5,6 +5,28 @@
 
 #include "process.h"
 
+/* Policies compute in floating point, which must raise no flag and set off no trap. On x86-64 the
+ * standard calls also save the x87 unit, which they do not use, and take ten times as long. */
+#ifdef __x86_64__
+typedef unsigned float_state;
+
+static void hide_flags(float_state *state) {
+    enum { MASK_ALL_TRAPS = 0x1f80 };
+    *state = __builtin_ia32_stmxcsr();
+    if ((*state & MASK_ALL_TRAPS) != MASK_ALL_TRAPS)
+        __builtin_ia32_ldmxcsr(*state | MASK_ALL_TRAPS);
+}
+
+static void restore_flags(const float_state *state) {
+    if (__builtin_ia32_stmxcsr() != *state)
+        __builtin_ia32_ldmxcsr(*state);
+}
+#else
+typedef fenv_t float_state;
+#define hide_flags feholdexcept
+#define restore_flags fesetenv
+#endif
+
 static struct coala_memory *place_of(struct coala_decisions *decisions,
                                      const struct coala_question *question) {
     uint64_t words[sizeof *question / sizeof(uint64_t)], hash = 0;
@@ -17,8 +39,8 @@ static struct coala_memory *place_of(struct coala_decisions *decisions,
 static void ask_policy(struct coala_memory *memory, const struct coala_task *task, int64_t *now) {
     const struct coala_original *original = memory->question.original;
     struct coala_decision *decision = &memory->decision;
-    fenv_t environment;
-    feholdexcept(&environment);
+    float_state state;
+    hide_flags(&state);
     /* Each round either ends with a ready routine, or rules one out. */
     for (;;) {
         memory->epoch = coala_epoch;
@@ -33,7 +55,7 @@ static void ask_policy(struct coala_memory *memory, const struct coala_task *tas
         coala_routine_open(decision->routine);
         *now = coala_now();
     }
-    fesetenv(&environment);
+    restore_flags(&state);
 }
 
 struct coala_decision *coala_decide(struct coala_decisions *decisions,

@@ -16,7 +16,7 @@ struct coala_device;
 
 /* Uploads, downloads and kernels go to queues of their own, and only waiting orders them.
  * An event is a slot that starts out null, is filled by queued work, and is waited for before it
- * is filled again. Several threads may copy and wait at once, each with its own events. */
+ * is filled again. One thread at a time uses a device, but not always the same one. */
 struct coala_device_kind {
     const char *name;
     const char *advice; /* how to get the driver */
@@ -33,6 +33,8 @@ struct coala_device_kind {
     const char *(*allocate_pinned)(struct coala_device *device, size_t bytes, void **pinned);
     const char *(*copy)(struct coala_device *device, enum coala_direction direction, void *memory,
                         size_t offset, void *pinned, size_t bytes, void **event);
+    /* Whether waiting would return at once, be it with a problem. */
+    bool (*is_over)(struct coala_device *device, void *event);
     const char *(*wait)(struct coala_device *device, void **event);
 };
 

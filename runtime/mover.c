@@ -3,201 +3,263 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 #include "crew.h"
 #include "machine.h"
 
-#ifndef TUNE_SEATS
-#define TUNE_SEATS 12
-#endif
-#ifndef TUNE_SLOT
-#define TUNE_SLOT (1 << 20)
-#endif
-#ifndef TUNE_SMALL
-#define TUNE_SMALL (256 << 10)
-#endif
 enum {
-    MOST_SEATS = TUNE_SEATS,
-    SLOT_BYTES = TUNE_SLOT,
-    /* Below this, waking a thread and queueing a copy cost more than they save. */
-    SMALLEST_PANEL = TUNE_SMALL,
+    MOS12 = 12,
+    SLOTS = 32,
+    SLOT_BYTES = 1 << 20,
+    /* Below this, queueing a copy costs as much as the copy. */
+    SMALLEST_PANEL = 256 << 10,
+    /* The caller copies this many in the time that it takes a helper to wake. */
+    PANELS_ALONE = 3,
 };
 
-struct slot {
-    char *pinned;
-    void *event;
-    int64_t panel; /* the one in flight, or -1 */
-};
-
-struct coala_mover {
-    struct coala_crew crew;
-    int seats;
-    struct slot slots[MOST_SEATS][2];
-};
-
-struct transfer {
-    struct coala_device *device;
-    enum coala_direction direction;
-    const struct coala_operand *const *operands;
-    size_t panel_bytes;
-    int64_t panel_count;
-    _Atomic int64_t next_panel;
-    bool *is_written; /* for each panel of a download */
-    const char *_Atomic problem;
-};
+/* An upload takes a slot through TO_COPY, COPYING, COPIED and ON_BUS; a download takes it through
+ * ON_BUS first. Helpers touch a slot only from TO_COPY to COPIED. */
+enum stage { VACANT, TO_COPY, COPYING, COPIED, ON_BUS };
 
 /* A run of bytes of one operand, as it lies in its buffer. */
 struct panel {
     const struct coala_operand *operand;
     size_t offset, bytes;
+    enum coala_direction direction;
 };
 
-const char *coala_mover_open(struct coala_device *device) {
-    struct coala_mover *mover = calloc(1, sizeof *mover);
-    if (!mover)
-        return "out of memory";
-    mover->seats = coala_thread_limit() < MOST_SEATS ? coala_thread_limit() : MOST_SEATS;
-    void *ring;
-    size_t ring_bytes = (size_t)mover->seats * 2 * SLOT_BYTES;
-    const char *problem = device->kind->allocate_pinned(device, ring_bytes, &ring);
-    if (problem) {
-        free(mover);
-        return problem;
+struct slot {
+    struct panel panel;
+    char *pinned;
+    void *event;
+};
+
+struct coala_mover {
+    struct coala_crew crew;
+    struct slot slots[SLOTS];
+    _Alignas(64) _Atomic uint8_t stages[SLOTS];
+};
+
+struct transfer {
+    struct coala_device *device;
+    const struct coala_operand *const *operands; /* those that are not yet all in slots */
+    int operand_count;
+    struct panel next;
+    int busy_slots;
+    /* The slots that are on the bus, in the order in which they will leave it. */
+    uint8_t queue[SLOTS];
+    unsigned queue_first, queue_end;
+    const char *problem;
+    coala_panel_handler *missing;
+    void *context;
+};
+
+/* Past the caches: the bus reads what lies in a core's cache more slowly than memory. */
+static void copy_for_bus(char *to, const char *from, size_t bytes) {
+#ifdef __x86_64__
+    if (bytes >= 1024) {
+        size_t head = -(uintptr_t)to % 64;
+        memcpy(to, from, head);
+        for (to += head, from += head, bytes -= head; bytes >= 64;
+             to += 64, from += 64, bytes -= 64) {
+            __builtin_prefetch(from + 1024);
+            for (int i = 0; i < 4; i++)
+                _mm_stream_si128((__m128i *)to + i, _mm_loadu_si128((const __m128i *)from + i));
+        }
     }
-    for (int i = 0; i < mover->seats * 2; i++)
-        mover->slots[i / 2][i % 2] =
-            (struct slot){.pinned = (char *)ring + (size_t)i * SLOT_BYTES, .panel = -1};
-    coala_crew_init(&mover->crew);
-    device->mover = mover;
-    return NULL;
+#endif
+    memcpy(to, from, bytes);
 }
 
-static int64_t panels_in(const struct coala_operand *operand, size_t panel_bytes) {
-    return (int64_t)((coala_operand_bytes(operand) + panel_bytes - 1) / panel_bytes);
-}
-
-static struct panel panel_at(const struct transfer *transfer, int64_t index) {
-    const struct coala_operand *const *operand = transfer->operands;
-    for (; index >= panels_in(*operand, transfer->panel_bytes); operand++)
-        index -= panels_in(*operand, transfer->panel_bytes);
-    size_t offset = (size_t)index * transfer->panel_bytes;
-    size_t rest = coala_operand_bytes(*operand) - offset;
-    return (struct panel){*operand, offset,
-                          rest < transfer->panel_bytes ? rest : transfer->panel_bytes};
-}
-
-/* Copies a panel between the host's columns and a slot. */
-static void stage(struct panel panel, char *pinned, enum coala_direction direction) {
-    const struct coala_operand *operand = panel.operand;
+static void copy_panel(const struct panel *panel, char *pinned) {
+    const struct coala_operand *operand = panel->operand;
     size_t stride = (size_t)operand->leading * operand->element_bytes;
     size_t run = operand->leading == operand->rows ? coala_operand_bytes(operand)
                                                    : (size_t)operand->rows * operand->element_bytes;
-    size_t column = panel.offset / run, within = panel.offset % run;
-    for (size_t left = panel.bytes; left > 0; column++, within = 0) {
+    size_t column = panel->offset / run, within = panel->offset % run;
+    for (size_t left = panel->bytes; left > 0; column++, within = 0) {
         char *host = operand->host + column * stride + within;
         size_t bytes = run - within < left ? run - within : left;
-        if (direction == COALA_TO_DEVICE)
-            memcpy(pinned, host, bytes);
+        if (panel->direction == COALA_TO_DEVICE)
+            copy_for_bus(pinned, host, bytes);
         else
             memcpy(host, pinned, bytes);
         pinned += bytes;
         left -= bytes;
     }
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
 }
 
-static bool succeeded(struct transfer *transfer, const char *problem) {
-    const char *none = NULL;
+static bool copy_any_panel(void *argument) {
+    struct coala_mover *mover = argument;
+    for (int i = 0; i < SLOTS; i++) {
+        uint8_t expected = TO_COPY;
+        if (mover->stages[i] == TO_COPY &&
+            atomic_compare_exchange_strong(&mover->stages[i], &expected, COPYING)) {
+            copy_panel(&mover->slots[i].panel, mover->slots[i].pinned);
+            mover->stages[i] = COPIED;
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *coala_mover_open(struct coala_device *device) {
+    void *ring;
+    const char *problem = device->kind->allocate_pinned(device, SLOTS * SLOT_BYTES, &ring);
     if (problem)
-        atomic_compare_exchange_strong(&transfer->problem, &none, problem);
-    return !problem;
+        return problem;
+    struct coala_mover *mover = aligned_alloc(_Alignof(struct coala_mover), sizeof *mover);
+    if (!mover)
+        return "out of memory";
+    memset(mover, 0, sizeof *mover);
+    for (int i = 0; i < SLOTS; i++)
+        mover->slots[i].pinned = (char *)ring + i * SLOT_BYTES;
+    int threads = coala_thread_limit() < MOS12 ? coala_thread_limit() : MOS12;
+    coala_crew_init(&mover->crew, threads - 1, copy_any_panel, mover);
+    device->mover = mover;
+    return NULL;
 }
 
-/* Puts the next panel in flight. False if there is none, or the transfer has failed. */
-static bool begin_panel(struct transfer *transfer, struct slot *slot) {
-    int64_t index = transfer->next_panel++;
-    if (index >= transfer->panel_count || transfer->problem)
-        return false;
-    struct panel panel = panel_at(transfer, index);
-    if (transfer->direction == COALA_TO_DEVICE)
-        stage(panel, slot->pinned, COALA_TO_DEVICE);
+static void vacate(struct transfer *transfer, int index) {
+    transfer->device->mover->stages[index] = VACANT;
+    transfer->busy_slots--;
+}
+
+static void report_missing(const struct transfer *transfer, const struct panel *panel) {
+    size_t size = panel->operand->element_bytes;
+    if (transfer->missing)
+        transfer->missing(transfer->context, (int64_t)(panel->offset / size),
+                          (int64_t)((panel->offset + panel->bytes) / size));
+}
+
+static void give_up(struct transfer *transfer, int index, const char *problem) {
+    transfer->problem = transfer->problem ? transfer->problem : problem;
+    report_missing(transfer, &transfer->device->mover->slots[index].panel);
+    vacate(transfer, index);
+}
+
+static void put_on_bus(struct transfer *transfer, int index) {
     struct coala_device *device = transfer->device;
-    if (!succeeded(transfer,
-                   device->kind->copy(device, transfer->direction, panel.operand->buffer->memory,
-                                      panel.offset, slot->pinned, panel.bytes, &slot->event)))
+    struct slot *slot = &device->mover->slots[index];
+    const struct panel *panel = &slot->panel;
+    const char *problem =
+        device->kind->copy(device, panel->direction, panel->operand->buffer->memory, panel->offset,
+                           slot->pinned, panel->bytes, &slot->event);
+    if (problem) {
+        give_up(transfer, index, problem);
+        return;
+    }
+    device->mover->stages[index] = ON_BUS;
+    transfer->queue[transfer->queue_end++ % SLOTS] = (uint8_t)index;
+}
+
+/* Takes the oldest slot off the bus. False if there is none, or it would have had to wait. */
+static bool take_off_bus(struct transfer *transfer, bool may_wait) {
+    struct coala_device *device = transfer->device;
+    int index = transfer->queue[transfer->queue_first % SLOTS];
+    struct slot *slot = &device->mover->slots[index];
+    if (transfer->queue_first == transfer->queue_end ||
+        !(may_wait || device->kind->is_over(device, slot->event)))
         return false;
-    slot->panel = index;
+    transfer->queue_first++;
+    const char *problem = device->kind->wait(device, &slot->event);
+    if (problem)
+        give_up(transfer, index, problem);
+    else if (slot->panel.direction == COALA_TO_HOST)
+        device->mover->stages[index] = TO_COPY;
+    else
+        vacate(transfer, index);
     return true;
 }
 
-static void end_panel(struct transfer *transfer, struct slot *slot) {
-    if (slot->panel < 0)
-        return;
-    if (succeeded(transfer, transfer->device->kind->wait(transfer->device, &slot->event)) &&
-        transfer->direction == COALA_TO_HOST) {
-        stage(panel_at(transfer, slot->panel), slot->pinned, COALA_TO_HOST);
-        transfer->is_written[slot->panel] = true;
+static bool has_more(const struct transfer *transfer) {
+    return transfer->operand_count > 0 && !transfer->problem;
+}
+
+static void begin_panel(struct transfer *transfer, int index) {
+    struct panel *next = &transfer->next, *panel = &transfer->device->mover->slots[index].panel;
+    next->operand = *transfer->operands;
+    *panel = *next;
+    size_t rest = coala_operand_bytes(next->operand) - next->offset;
+    next->offset += next->bytes;
+    if (rest <= next->bytes) {
+        panel->bytes = rest;
+        next->offset = 0;
+        transfer->operands++;
+        transfer->operand_count--;
     }
-    slot->panel = -1;
+    transfer->busy_slots++;
+    if (panel->direction == COALA_TO_HOST)
+        put_on_bus(transfer, index);
+    else
+        transfer->device->mover->stages[index] = TO_COPY;
 }
 
-static void move_panels(void *argument, int seat) {
-    struct transfer *transfer = argument;
-    struct slot *slots = transfer->device->mover->slots[seat];
-    if (!succeeded(transfer, coala_device_enter(transfer->device)))
-        return;
-    int turn = 0;
-    while (begin_panel(transfer, &slots[turn])) {
-        turn = !turn;
-        end_panel(transfer, &slots[turn]);
-    }
-    end_panel(transfer, &slots[!turn]);
-    coala_device_leave(transfer->device);
-}
-
-/* Cuts the operands into panels: large ones if there are still enough to keep every seat busy. */
-static void plan(struct transfer *transfer, int operand_count) {
-    size_t bytes = 0;
-    for (int i = 0; i < operand_count; i++)
-        bytes += coala_operand_bytes(transfer->operands[i]);
-    transfer->panel_bytes = SMALLEST_PANEL;
-    while (transfer->panel_bytes < SLOT_BYTES &&
-           transfer->panel_bytes * 4 * (size_t)transfer->device->mover->seats < bytes)
-        transfer->panel_bytes *= 2;
-    for (int i = 0; i < operand_count; i++)
-        transfer->panel_count += panels_in(transfer->operands[i], transfer->panel_bytes);
-}
-
-static const char *move(struct transfer *transfer) {
+/* Moves every slot on as far as it goes without waiting, and returns how many are left to copy. */
+static int tend_slots(struct transfer *transfer) {
     struct coala_mover *mover = transfer->device->mover;
-    int64_t useful = (transfer->panel_count + 1) / 2;
-    coala_crew_run(&mover->crew, useful < mover->seats ? (int)useful : mover->seats, move_panels,
-                   transfer);
-    return transfer->problem;
+    while (take_off_bus(transfer, false))
+        continue;
+    int to_copy = 0;
+    for (int i = 0; i < SLOTS; i++) {
+        if (mover->stages[i] == COPIED && transfer->next.direction == COALA_TO_DEVICE)
+            put_on_bus(transfer, i);
+        else if (mover->stages[i] == COPIED)
+            vacate(transfer, i);
+        if (mover->stages[i] == VACANT && has_more(transfer))
+            begin_panel(transfer, i);
+        to_copy += mover->stages[i] == TO_COPY || mover->stages[i] == COPYING;
+    }
+    return to_copy;
+}
+
+static void move(struct transfer *transfer) {
+    struct coala_mover *mover = transfer->device->mover;
+    size_t bytes = 0;
+    for (int i = 0; i < transfer->operand_count; i++)
+        bytes += coala_operand_bytes(transfer->operands[i]);
+    /* Large panels, as long as there are enough of them to fill the ring. */
+    transfer->next.bytes = SMALLEST_PANEL;
+    while (transfer->next.bytes < SLOT_BYTES && transfer->next.bytes * 2 * SLOTS <= bytes)
+        transfer->next.bytes *= 2;
+    bool wants_help = bytes > PANELS_ALONE * SMALLEST_PANEL;
+
+    while (has_more(transfer) || transfer->busy_slots > 0) {
+        int to_copy = tend_slots(transfer);
+        coala_crew_call(&mover->crew, wants_help ? to_copy - 1 : 0);
+        if (!copy_any_panel(mover) && !take_off_bus(transfer, to_copy == 0))
+            coala_pause();
+    }
 }
 
 const char *coala_upload(struct coala_device *device, const struct coala_operand *const *operands,
                          int count) {
-    struct transfer upload = {.device = device, .direction = COALA_TO_DEVICE, .operands = operands};
-    plan(&upload, count);
-    return count > 0 ? move(&upload) : NULL;
+    struct transfer upload = {.device = device,
+                              .operands = operands,
+                              .operand_count = count,
+                              .next.direction = COALA_TO_DEVICE};
+    move(&upload);
+    return upload.problem;
 }
 
 const char *coala_download(struct coala_device *device, const struct coala_operand *operand,
                            coala_panel_handler *missing, void *context) {
-    struct transfer download = {.device = device, .direction = COALA_TO_HOST, .operands = &operand};
-    plan(&download, 1);
-    bool *is_written = download.is_written = calloc((size_t)download.panel_count, sizeof(bool));
-    const char *problem = is_written ? move(&download) : "out of memory";
-
-    int64_t elements = operand->rows * operand->columns;
-    int64_t per_panel = (int64_t)(download.panel_bytes / operand->element_bytes);
-    for (int64_t first = 0, end = 0; problem && first < download.panel_count; first = ++end) {
-        while (end < download.panel_count && !(is_written && is_written[end]))
-            end++;
-        if (end > first)
-            missing(context, first * per_panel,
-                    end < download.panel_count ? end * per_panel : elements);
+    struct transfer download = {.device = device,
+                                .operands = &operand,
+                                .operand_count = 1,
+                                .next.direction = COALA_TO_HOST,
+                                .missing = missing,
+                                .context = context};
+    move(&download);
+    if (download.operand_count > 0) {
+        download.next.bytes = coala_operand_bytes(operand) - download.next.offset;
+        report_missing(&download, &download.next);
     }
-    free(is_written);
-    return problem;
+    return download.problem;
 }

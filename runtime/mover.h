@@ -1,9 +1,9 @@
-/* The mover copies operands between ordinary host memory and their buffers, through a ring of
- * pinned slots. An operand is cut into panels, and each of several threads takes the next panel,
- * copying it to or from one of its two slots while the bus is busy with the other.
+/* The mover copies operands between ordinary host memory and their buffers, in panels, through a
+ * ring of pinned slots. A crew copies between the host's memory and the slots, while the calling
+ * thread keeps the bus busy between the slots and the device. Only that thread calls the driver.
  *
  * All of it is called with the device locked and entered. Padding between columns is never touched,
- * and no copy is in flight on return, whatever has failed. */
+ * and no copy is under way on return, whatever has failed. */
 #ifndef COALA_MOVER_H
 #define COALA_MOVER_H
 

@@ -34,33 +34,39 @@ static float clamped(float value, float lowest, float highest) {
     return value > highest ? highest : value > lowest ? value : lowest;
 }
 
+/* Four floats side by side, which every processor has. They need no alignment. */
+typedef float quad __attribute__((vector_size(16), aligned(4)));
+typedef int32_t quad_mask __attribute__((vector_size(16)));
+
+static float evaluate(const struct coala_network *network, const struct coala_features *features) {
+    enum { QUADS = LANES / 4 };
+    quad total = {0};
+    const quad *row = (const quad *)network->units;
+    for (int unit = 0; unit < network->unit_count; unit += LANES) {
+        const quad *output_weights = row + QUADS;
+        quad sums[QUADS];
+        for (int q = 0; q < QUADS; q++)
+            sums[q] = row[q];
+        row += 2 * QUADS;
+        for (int i = 0; i < features->count; i++, row += QUADS)
+            for (int q = 0; q < QUADS; q++)
+                sums[q] += features->values[i] * row[q];
+        for (int q = 0; q < QUADS; q++)
+            sums[q] = (quad)((quad_mask)sums[q] & (sums[q] > 0)) * output_weights[q];
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    return network->output_bias + (total[0] + total[1]) + (total[2] + total[3]);
+}
+
 float coala_utilisation(const struct coala_network *network,
                         const struct coala_features *features) {
     struct coala_features inside = *features;
     float sum = 0;
-    for (int i = 0; i < inside.sizes; i++)
-        sum += inside.values[i] =
-            clamped(inside.values[i], network->lowest[i], network->highest[i]);
+    for (int i = 0; i < inside.sizes; i++) {
+        inside.values[i] = clamped(inside.values[i], network->lowest[i], network->highest[i]);
+        sum += inside.values[i];
+    }
     for (int i = 0; i < inside.sizes && sum > network->highest_sum; i++)
         inside.values[i] *= network->highest_sum / sum;
-
-    float outputs[LANES] = {0};
-    const float *group = network->units;
-    for (int unit = 0; unit < network->unit_count; unit += LANES) {
-        const float *biases = group, *output_weights = group + LANES;
-        float sums[LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            sums[lane] = biases[lane];
-        group += 2 * LANES;
-        for (int i = 0; i < inside.count; i++, group += LANES)
-            for (int lane = 0; lane < LANES; lane++)
-                sums[lane] += inside.values[i] * group[lane];
-        /* ReLU, in a form that compilers turn into vector code. */
-        for (int lane = 0; lane < LANES; lane++)
-            outputs[lane] += 0.5f * (sums[lane] + fabsf(sums[lane])) * output_weights[lane];
-    }
-    float logarithm = network->output_bias;
-    for (int lane = 0; lane < LANES; lane++)
-        logarithm += outputs[lane];
-    return exp2f(clamped(logarithm, -40, 0));
+    return exp2f(clamped(evaluate(network, &inside), -40, 0));
 }

@@ -112,9 +112,11 @@ const char *coala_task_read(struct coala_task *task, const struct coala_callee *
         return coala_invalid_arguments;
     for (int i = 0; i < operation->operand_count; i++) {
         const struct coala_operand_rule *rule = &operation->operands[i];
-        if (rule->written)
-            task->shape.reads_output |=
-                rule->scaled_by < 0 || !is_zero(&task->scalars[rule->scaled_by], operation);
+        if (rule->scaled_by >= 0 && is_zero(&task->scalars[rule->scaled_by], operation))
+            /* Some of cuBLAS's kernels read the output when the zero is negative. */
+            task->scalars[rule->scaled_by] = (union coala_scalar){.reals = {0, 0}};
+        else
+            task->shape.reads_output |= rule->written;
     }
     describe_operands(task);
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -81,9 +82,10 @@ def calibrate(seconds: float, output: TextIO) -> None:
     end = start + seconds - _SAVING_SECONDS
     with _progress(seconds) as announce:
         announce("finding devices")
-        from .learn import bus_of, learn  # it takes a second, which is counted from here
-
-        places = [place for place in find_places(start + seconds) if not place.problem]
+        with ThreadPoolExecutor(1) as pool:
+            found = pool.submit(find_places, start + seconds)
+            from .learn import bus_of, learn  # which takes a second or two as well
+        places = [place for place in found.result() if not place.problem]
         everything = measure(places, threads, end - seconds * _TRAINING_SHARE, announce)
         announce("training the networks")
     models = learn(everything, threads, end)

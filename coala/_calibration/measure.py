@@ -1,11 +1,12 @@
 """Shares calibration's time out among the samplers, runs them, and gathers what they tell."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -15,7 +16,7 @@ from .._survey import Place
 from ..routines.table import OPERATIONS
 
 # Of the time that is left, at most this much goes to compiling kernels.
-_COMPILING_SHARE = 0.5
+_COMPILING_SHARE = 0.55
 # A sampler that overruns its share by this much of all the time left is killed.
 _GRACE_SHARE = 0.1
 
@@ -32,16 +33,20 @@ class Measurements:
     exit_seconds: float = 0.0
 
     def gather(self, results: list[dict[str, Any]]) -> None:
+        passes: dict[tuple[str, tuple[int, ...], float], list[float]] = {}
         for result in results:
             match result:
-                case {"operation": name, "sample": sample}:
-                    self.samples.setdefault(name, []).append(Sample(*sample))
+                case {"operation": name, "sample": [values, flops, seconds]}:
+                    passes.setdefault((name, tuple(values), flops), []).append(seconds)
                 case {"operation": name, "first_seconds": seconds}:
                     self.first_seconds[name] = seconds
                 case {"operation": name, "problem": problem}:
                     self.problems[name] = problem
                 case {"bus": point}:
                     self.bus.append(BusPoint(*point))
+        for (name, values, flops), times in passes.items():
+            sample = Sample(list(values), flops, statistics.median_low(times))
+            self.samples.setdefault(name, []).append(sample)
 
 
 def _run_sampler(job: dict[str, object], kill_at: float) -> tuple[list[dict[str, Any]], str]:
@@ -74,25 +79,12 @@ def find_places(deadline: float) -> list[Place]:
     return [Place(**place) for place in results[0]["places"]]
 
 
-def _compile_kernels(everything: list[Measurements], threads: int, deadline: float) -> None:
-    """OpenCL compiles for seconds on first use, and then caches. That can be done side by side."""
-
-    def compile_one(measurements: Measurements, name: str) -> None:
-        job = {"do": "compile", "place": asdict(measurements.place), "operation": name}
-        results, problem = _run_sampler(dict(job), deadline)
-        measurements.gather(results)
-        if problem:
-            measurements.problems[name] = f"while its kernels were compiling, {problem}"
-
-    with ThreadPoolExecutor(threads) as pool:
-        futures = [
-            pool.submit(compile_one, measurements, name)
-            for measurements in everything
-            if measurements.place.device.startswith("opencl")
-            for name in OPERATIONS
-        ]
-    for future in futures:
-        future.result()
+def _compile_kernels(measurements: Measurements, name: str, deadline: float) -> None:
+    job = {"do": "compile", "place": asdict(measurements.place), "operation": name}
+    results, problem = _run_sampler(dict(job), deadline)
+    measurements.gather(results)
+    if problem:
+        measurements.problems[name] = f"while its kernels were compiling, {problem}"
 
 
 def _weights(measurements: Measurements) -> dict[str, float]:
@@ -106,27 +98,53 @@ def _weights(measurements: Measurements) -> dict[str, float]:
     }
 
 
+def _sample(measurements: Measurements, later: list[Measurements], deadline: float) -> None:
+    """Gives one place its share of the time that is left."""
+    weights = _weights(measurements)
+    if not weights:
+        return
+    weight = sum(weights.values())
+    now = time.monotonic()
+    share = weight / (weight + sum(sum(_weights(each).values()) for each in later))
+    end = now + (deadline - now) * share
+    job = {
+        "do": "measure",
+        "place": asdict(measurements.place),
+        "weights": weights,
+        "deadline": end,
+    }
+    results, problem = _run_sampler(job, end + (deadline - now) * _GRACE_SHARE)
+    measurements.gather(results)
+    if problem:
+        measurements.problems = dict.fromkeys(weights, problem) | measurements.problems
+    else:
+        measurements.exit_seconds = time.monotonic() - results[-1]["finished"]
+
+
 def measure(
     places: list[Place], threads: int, deadline: float, announce: Callable[[str], None]
 ) -> list[Measurements]:
+    """OpenCL compiles for seconds on first use, and then caches. All of that is started at once,
+    and the GPUs are sampled while the CPU's kernels, which take the longest, are still compiling.
+    """
     everything = [Measurements(place) for place in places]
-    announce("compiling kernels")
+    queue = sorted(everything, key=lambda each: (each.place.is_cpu, each.place.device == "host"))
     now = time.monotonic()
-    _compile_kernels(everything, threads, now + (deadline - now) * _COMPILING_SHARE)
-
-    # The host comes last, and inherits the time that a failing device leaves.
-    queue = [each for each in reversed(everything) if _weights(each)]
-    for position, measurements in enumerate(queue):
-        place, weights = measurements.place, _weights(measurements)
-        announce(f"sampling {place.library} on {place.device}")
-        weight_left = sum(sum(_weights(later).values()) for later in queue[position:])
-        now = time.monotonic()
-        end = now + (deadline - now) * sum(weights.values()) / weight_left
-        job = {"do": "measure", "place": asdict(place), "weights": weights, "deadline": end}
-        results, problem = _run_sampler(job, end + (deadline - now) * _GRACE_SHARE)
-        measurements.gather(results)
-        if problem:
-            measurements.problems = dict.fromkeys(weights, problem) | measurements.problems
-        else:
-            measurements.exit_seconds = time.monotonic() - results[-1]["finished"]
+    compiled_by = now + (deadline - now) * _COMPILING_SHARE
+    with ThreadPoolExecutor(threads) as pool:
+        compiling: list[tuple[Place, Future[None]]] = [
+            (each.place, pool.submit(_compile_kernels, each, name, compiled_by))
+            for each in queue
+            if each.place.device.startswith("opencl")
+            for name in OPERATIONS
+        ]
+        for position, measurements in enumerate(queue):
+            place = measurements.place
+            awaited = [job for other, job in compiling if place.is_cpu or not other.is_cpu]
+            if not all(job.done() for job in awaited):
+                announce("compiling OpenCL kernels")
+            for job in awaited:
+                job.result()
+            announce(f"sampling {place.library}{' (system)' * place.is_original} on {place.device}")
+            _sample(measurements, queue[position + 1 :], deadline)
     return everything

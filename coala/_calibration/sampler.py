@@ -16,6 +16,7 @@ import statistics
 import sys
 import time
 from array import array
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -26,8 +27,11 @@ from ..routines.operation import Operation
 from ..routines.table import OPERATIONS
 from .shapes import MOST_OPERAND_BYTES, Shape, random_shapes, square
 
-_MOST_RUNS = 5
-_SECONDS_OF_RUNS = 0.002  # after which a sample is not run again
+# A machine's speed drifts from one second to the next, and a first run may compile a kernel. So
+# every shape is timed in several passes, each time as the best of a few runs.
+_PASSES = 3
+_MOST_RUNS = 3
+_SECONDS_OF_RUNS = 0.002  # after which a shape is not run again in the same pass
 _SLOW_MEMORY = 5e9  # bytes a second, for guessing how long a sample will take
 
 
@@ -36,6 +40,8 @@ class Memory:
 
     def __init__(self) -> None:
         self._region = mmap.mmap(-1, 2 * MOST_OPERAND_BYTES, mmap.MAP_PRIVATE)
+        with suppress(OSError):
+            self._region.madvise(mmap.MADV_HUGEPAGE)  # as numpy does, and quicker to fill
         self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._region))
         self._filled = [0, MOST_OPERAND_BYTES]
         # Pairs of such floats are ordinary doubles too, so one filling serves every precision.
@@ -87,10 +93,7 @@ def _runs(place: Place, shape: Shape, memory: Memory, most: int = _MOST_RUNS) ->
 
 
 def _sample(place: Place, shape: Shape, memory: Memory) -> float:
-    runs = _runs(place, shape, memory)
-    if len(runs) == 1:  # which may have been spent compiling or loading a kernel
-        runs += _runs(place, shape, memory, most=1)
-    seconds = statistics.median_low(runs)
+    seconds = min(_runs(place, shape, memory))
     _tell(
         operation=shape.operation.name, sample=[shape.sizes + shape.options, shape.flops, seconds]
     )
@@ -109,27 +112,45 @@ def _first_call(place: Place, operation: Operation, memory: Memory) -> None:
     _tell(operation=operation.name, first_seconds=max(0, times[0] - times[1]))
 
 
-def _sample_routine(place: Place, operation: Operation, memory: Memory, deadline: float) -> None:
-    longest = (deadline - time.monotonic()) / 40
-    rate = 1e8
+def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: float) -> list[Shape]:
+    """Samples new shapes for as long as there will be time for their other passes."""
+    longest = (deadline - time.monotonic()) / _PASSES / 20
+    shapes: list[Shape] = []
+    rate = spent = 0.0
+
+    def take(shape: Shape) -> None:
+        nonlocal rate, spent
+        memory.operands(shape)  # which only this pass has to fill
+        start = time.monotonic()
+        rate = max(rate, shape.flops / _sample(place, shape, memory))
+        spent += min(time.monotonic() - start, 2 * longest)
+        shapes.append(shape)
+
     # Ever larger squares show the routine's rate, from which to tell what it can afford.
     for side in (round(40 * 1.6**step) for step in itertools.count()):
         shape = square(operation, side)
-        if side > 40 and (
-            shape.flops / rate > longest or max(shape.operand_bytes) > MOST_OPERAND_BYTES
-        ):
+        if shapes and (shape.flops > rate * longest or not shape.fits):
             break
-        rate = max(rate, shape.flops / _sample(place, shape, memory))
+        take(shape)
 
     generator = random.Random(f"{operation.name} {place.library}")
     for shape in random_shapes(operation, generator):
+        if time.monotonic() + (_PASSES - 1) * spent > deadline:
+            break
         guess = shape.flops / rate + sum(shape.operand_bytes) / _SLOW_MEMORY
-        left = deadline - time.monotonic()
-        if left <= 0:
-            return
         # Long samples are taken less often, or a few of them would use all the time.
-        if guess < min(longest, left / 2) and generator.random() ** 2 < _SECONDS_OF_RUNS / guess:
-            rate = max(rate, shape.flops / _sample(place, shape, memory))
+        if guess < longest and generator.random() ** 2 < _SECONDS_OF_RUNS / guess:
+            take(shape)
+    return shapes
+
+
+def _sample_routine(place: Place, operation: Operation, memory: Memory, deadline: float) -> None:
+    shapes = _first_pass(place, operation, memory, deadline)
+    for _ in range(_PASSES - 1):
+        for shape in random.sample(shapes, len(shapes)):
+            if time.monotonic() > deadline:
+                return
+            _sample(place, shape, memory)
 
 
 def _measure_bus(place: Place, memory: Memory, deadline: float) -> None:
@@ -168,6 +189,8 @@ def _measure(place: Place, weights: dict[str, float], deadline: float) -> None:
 def _compile(place: Place, operation: Operation) -> None:
     """Fills the driver's cache, which keeps a kernel for each combination of options."""
     memory = Memory()
+    if place.is_cpu:  # a GPU is being sampled meanwhile
+        os.nice(19)
     try:
         for options in itertools.product((0, 1), repeat=len(operation.family.options)):
             _runs(place, square(operation, 64, list(options)), memory, most=1)
@@ -182,7 +205,9 @@ def main(job: dict[str, Any]) -> None:
         _compile(Place(**job["place"]), OPERATIONS[job["operation"]])
     else:
         _measure(Place(**job["place"]), job["weights"], job["deadline"])
+    # What follows is the time that a program spends closing the device. Python's part is skipped.
     _tell(finished=time.monotonic())
+    ctypes.CDLL(None).exit(0)
 
 
 if __name__ == "__main__":

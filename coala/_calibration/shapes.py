@@ -34,6 +34,10 @@ class Shape:
             for operand in family.operands
         ]
 
+    @property
+    def fits(self) -> bool:
+        return max(self.operand_bytes) <= MOST_OPERAND_BYTES
+
 
 def square(operation: Operation, side: int, options: list[int] | None = None) -> Shape:
     family = operation.family
@@ -66,5 +70,5 @@ def random_shapes(operation: Operation, generator: random.Random) -> Iterator[Sh
             for option in family.options
         ]
         shape = Shape(operation, sizes, options)
-        if math.prod(sizes) > _SMALLEST_VOLUME and max(shape.operand_bytes) <= MOST_OPERAND_BYTES:
+        if math.prod(sizes) > _SMALLEST_VOLUME and shape.fits:
             yield shape

@@ -4,7 +4,12 @@
 
 #include "../text.h"
 
-enum { STREAM_NON_BLOCKING = 1, EVENT_DISABLE_TIMING = 2, COMPUTE_STREAM = 2 };
+enum {
+    STREAM_NON_BLOCKING = 1,
+    EVENT_DISABLE_TIMING = 2,
+    ERROR_NOT_READY = 600,
+    COMPUTE_STREAM = 2
+};
 
 static struct {
     int (*init)(unsigned flags);
@@ -20,6 +25,7 @@ static struct {
     int (*stream_wait)(void *stream);
     int (*event_create)(void **event, unsigned flags);
     int (*event_record)(void *event, void *stream);
+    int (*event_query)(void *event);
     int (*event_wait)(void *event);
     int (*allocate)(void **memory, size_t bytes);
     int (*free)(void *memory);
@@ -43,6 +49,7 @@ static struct coala_file driver = {
                                              {"cuStreamSynchronize", &cu.stream_wait},
                                              {"cuEventCreate", &cu.event_create},
                                              {"cuEventRecord", &cu.event_record},
+                                             {"cuEventQuery", &cu.event_query},
                                              {"cuEventSynchronize", &cu.event_wait},
                                              {"cuMemAlloc_v2", &cu.allocate},
                                              {"cuMemFree_v2", &cu.free},
@@ -125,6 +132,11 @@ static const char *copy(struct coala_device *device, enum coala_direction direct
     return status ? check(status) : mark(stream, event);
 }
 
+static bool is_over(struct coala_device *device, void *event) {
+    (void)device;
+    return cu.event_query(event) != ERROR_NOT_READY;
+}
+
 static const char *wait_for(struct coala_device *device, void **event) {
     (void)device;
     return check(cu.event_wait(*event));
@@ -150,5 +162,6 @@ const struct coala_device_kind coala_cuda = {
     .free = free_memory,
     .allocate_pinned = allocate_pinned,
     .copy = copy,
+    .is_over = is_over,
     .wait = wait_for,
 };

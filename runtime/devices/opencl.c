@@ -11,6 +11,7 @@ enum {
     DEVICE_GLOBAL_MEM_SIZE = 0x101F,
     DEVICE_NAME = 0x102B,
     DEVICE_DOUBLE_FP_CONFIG = 0x1032,
+    EVENT_EXECUTION_STATUS = 0x11D3,
     MEM_READ_WRITE = 1 << 0,
     MEM_ALLOC_HOST_PTR = 1 << 4,
     MAP_READ_WRITE = 3,
@@ -35,6 +36,7 @@ static struct {
                         int *status);
     copy_function *copy[2]; /* by direction */
     int (*flush)(void *queue);
+    int (*event_info)(void *event, uint32_t what, size_t room, void *value, size_t *bytes);
     int (*events_wait)(uint32_t count, void *const *events);
     int (*event_release)(void *event);
 } cl;
@@ -52,6 +54,7 @@ static struct coala_file driver = {
                                              {"clEnqueueWriteBuffer", &cl.copy[COALA_TO_DEVICE]},
                                              {"clEnqueueReadBuffer", &cl.copy[COALA_TO_HOST]},
                                              {"clFlush", &cl.flush},
+                                             {"clGetEventInfo", &cl.event_info},
                                              {"clWaitForEvents", &cl.events_wait},
                                              {"clReleaseEvent", &cl.event_release},
                                              {0}}};
@@ -138,6 +141,13 @@ static const char *copy(struct coala_device *device, enum coala_direction direct
     return check(status);
 }
 
+static bool is_over(struct coala_device *device, void *event) {
+    (void)device;
+    int32_t state = 0; /* 0 is complete, and errors are negative */
+    cl.event_info(event, EVENT_EXECUTION_STATUS, sizeof state, &state, NULL);
+    return state <= 0;
+}
+
 static const char *wait_for(struct coala_device *device, void **event) {
     (void)device;
     int status = cl.events_wait(1, event);
@@ -164,5 +174,6 @@ const struct coala_device_kind coala_opencl = {
     .free = free_memory,
     .allocate_pinned = allocate_pinned,
     .copy = copy,
+    .is_over = is_over,
     .wait = wait_for,
 };

@@ -1,0 +1,102 @@
+/* Times one square dgemm for each n that it reads, from and to ordinary memory, and prints the
+ * seconds. The inputs are rewritten before each call and the result is checked after it.
+ *
+ * It calls dgemm_, the only name that NVBLAS catches; or, with -DCUBLAS, cuBLAS and cudaMemcpy. */
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static const double one = 1, zero = 0;
+
+#ifdef CUBLAS
+#include <cublas_v2.h>
+#include <cuda_runtime.h>
+
+/* The handle and the device's buffers are kept, as a careful port would keep them. */
+static void multiply(int n, const double *a, const double *b, double *c) {
+    static cublasHandle_t handle;
+    static double *device;
+    static int room;
+    size_t count = (size_t)n * n, bytes = count * sizeof *a;
+    if (!handle)
+        cublasCreate(&handle);
+    if (n > room) {
+        cudaFree(device);
+        cudaMalloc((void **)&device, 3 * bytes);
+        room = n;
+    }
+    cudaMemcpy(device, a, bytes, cudaMemcpyHostToDevice);
+    cudaMemcpy(device + count, b, bytes, cudaMemcpyHostToDevice);
+    cublasDgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, device, n, device + count, n,
+                &zero, device + 2 * count, n);
+    cudaMemcpy(c, device + 2 * count, bytes, cudaMemcpyDeviceToHost);
+}
+#else
+void dgemm_(const char *, const char *, const int *, const int *, const int *, const double *,
+            const double *, const int *, const double *, const int *, const double *, double *,
+            const int *);
+
+static void multiply(int n, const double *a, const double *b, double *c) {
+    dgemm_("N", "N", &n, &n, &n, &one, a, &n, b, &n, &zero, c, &n);
+}
+#endif
+
+static void fill(double *values, size_t count) {
+    static uint64_t state = 1;
+    for (size_t i = 0; i < count; i++) {
+        state = state * 6364136223846793005u + 1442695040888963407u;
+        values[i] = (double)(int64_t)state / 0x1p64;
+    }
+}
+
+static void apply(size_t n, const double *matrix, const double *x, double *y) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = 0;
+    for (size_t j = 0; j < n; j++)
+        for (size_t i = 0; i < n; i++)
+            y[i] += matrix[j * n + i] * x[j];
+}
+
+/* C x against A (B x), for a random x. */
+static int is_product(size_t n, const double *a, const double *b, const double *c) {
+    double x[n], bx[n], abx[n], cx[n];
+    fill(x, n);
+    apply(n, b, x, bx);
+    apply(n, a, bx, abx);
+    apply(n, c, x, cx);
+    for (size_t i = 0; i < n; i++)
+        if (!(fabs(cx[i] - abx[i]) < 1e-12 * (double)n))
+            return 0;
+    return 1;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+int main(void) {
+    double *a = NULL, *b = NULL, *c = NULL;
+    for (int n, previous = 0; scanf("%d", &n) == 1; previous = n) {
+        size_t count = (size_t)n * n;
+        if (n != previous) {
+            free(a), free(b), free(c);
+            a = malloc(count * sizeof *a), b = malloc(count * sizeof *b);
+            c = malloc(count * sizeof *c);
+            fill(c, count);
+        }
+        fill(a, count);
+        fill(b, count);
+        double start = now();
+        multiply(n, a, b, c);
+        double seconds = now() - start;
+        if (!is_product(n, a, b, c))
+            return fprintf(stderr, "wrong result at n = %d\n", n), 1;
+        printf("seconds %.9f\n", seconds);
+        fflush(stdout);
+    }
+    return 0;
+}

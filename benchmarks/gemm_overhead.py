@@ -1,0 +1,64 @@
+"""What COALA costs a program whose calls are all best left where they are."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from coala._install import RUNTIME, native_file
+from coala._runtime import profile_in_use
+from coala._tables import table
+
+ROUNDS = 41
+SCRIPT = "import numpy\n{}\na = numpy.ones((8, 8))\nassert (a @ a.copy())[0, 0] == 8\n"
+
+
+def printed_number(command, variables):
+    return float(subprocess.check_output(command, env=os.environ | variables))
+
+
+def milliseconds(command, variables):
+    start = time.perf_counter()
+    subprocess.run(command, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
+    return (time.perf_counter() - start) * 1e3
+
+
+def compare(title, measure, plain, contestants):
+    """Rows of the median difference from the plain run of the same round."""
+    rounds = [
+        [measure(*run) for run in [(plain, {}), *contestants.values()]] for _ in range(ROUNDS)
+    ]
+    base = f"{median(each[0] for each in rounds):.1f}"
+    return [
+        [title, name, base, f"{median(each[i] - each[0] for each in rounds):+.1f}"]
+        for i, name in enumerate(contestants, 1)
+    ]
+
+
+def main(options):
+    assert not profile_in_use()[1], profile_in_use()[1]
+    programs, preload = options.programs, {"LD_PRELOAD": native_file(RUNTIME)}
+
+    def doors(name, *arguments):
+        plain = [programs[name], *arguments]
+        compiled = [programs[f"{name}-coala"], *arguments]
+        return plain, {"compiled": (compiled, {}), "preloaded": (plain, preload)}
+
+    rows = compare("repeated 8x8 dgemm, ns", printed_number, *doors("calls", "1000000", "same"))
+    rows += compare("call of a new shape, ns", printed_number, *doors("idle", "100000", "new"))
+    plain, contestants = doors("calls", "1", "same")
+    launcher = str(Path(sys.executable).with_name("coala"))
+    contestants["coala run"] = ([launcher, "run", *plain], {})
+    rows += compare("whole small program, ms", milliseconds, plain, contestants)
+    with tempfile.TemporaryDirectory() as folder:
+        plain, shimmed = Path(folder, "plain.py"), Path(folder, "shimmed.py")
+        plain.write_text(SCRIPT.format(""))
+        shimmed.write_text(SCRIPT.format("import coala; coala.install()"))
+        contestants = {"install()": ([sys.executable, shimmed], {})}
+        rows += compare(
+            "whole numpy script, ms", milliseconds, [sys.executable, plain], contestants
+        )
+    print(table(["", "door", ">plain", ">with COALA"], rows))

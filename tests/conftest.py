@@ -1,0 +1,58 @@
+import os
+import subprocess
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+for variable in [name for name in os.environ if name.startswith("COALA_")]:
+    del os.environ[variable]
+
+HAS_GPU = Path("/dev/nvidiactl").exists()
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("there is no NVIDIA GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", "only GPU tests may be skipped"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """An empty folder for profiles. Tests also run outside the checkout, as users' programs do."""
+    monkeypatch.setenv("COALA_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session", params=["clblast", pytest.param("cublas", marks=pytest.mark.gpu)])
+def device_library(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """Builds a file of programs/, once for each set of arguments."""
+    built = {}
+
+    def build(source, *flags, compiler=("cc",), name=None):
+        key = source, flags, tuple(compiler), name
+        if key not in built:
+            output = tmp_path_factory.mktemp("built") / (name or Path(source).stem)
+            command = [*compiler, "-O1", "-Wall", "-Wextra", "-Werror", PROGRAMS / source]
+            subprocess.run([*command, "-o", output, *flags, "-lm", "-pthread"], check=True)
+            built[key] = output
+        return built[key]
+
+    return build

@@ -1,0 +1,63 @@
+"""Runs programs and commands as a user would, and reads what they leave behind."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+COALA = [sys.executable, "-P", "-m", "coala"]
+DEVICES = {"clblast": "opencl:0", "cublas": "cuda:0"}
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+    rows: list
+
+    def calls(self, **fields):
+        return calls(self.rows, **fields)
+
+
+def calls(rows, *, reason="", **fields):
+    """How many calls the rows with these fields hold. Of the reason, a part is enough."""
+    return sum(
+        row["calls"]
+        for row in rows
+        if reason in row["reason"] and all(row[name] == fields[name] for name in fields)
+    )
+
+
+def run(*command, status=0, stdin="", traced=False, **variables):
+    trace = Path(tempfile.mkdtemp(dir=Path.cwd())) / "trace" if traced else None
+    environment = os.environ | ({"COALA_TRACE": trace} if traced else {}) | variables
+    process = subprocess.run(
+        list(map(str, command)),
+        env={name: str(value) for name, value in environment.items() if value is not None},
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert status in (None, process.returncode), process.stdout + process.stderr
+    rows = json.loads(coala("report", trace, "--json").out)["rows"] if traced else []
+    return Outcome(process.returncode, process.stdout, process.stderr, rows)
+
+
+def coala(*arguments, **options):
+    return run(*COALA, *arguments, **options)
+
+
+def script(source, name="script.py"):
+    path = Path(name)
+    path.write_text(textwrap.dedent(source))
+    return path
+
+
+def python(source, **options):
+    return run(sys.executable, script(source), **options)
