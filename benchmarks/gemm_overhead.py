@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from statistics import median
 
+from programs import COALA
+
 from coala._install import RUNTIME, native_file
 from coala._runtime import profile_in_use
 from coala._tables import table
@@ -50,8 +52,7 @@ def main(options):
     rows = compare("repeated 8x8 dgemm, ns", printed_number, *doors("calls", "1000000", "same"))
     rows += compare("call of a new shape, ns", printed_number, *doors("idle", "100000", "new"))
     plain, contestants = doors("calls", "1", "same")
-    launcher = str(Path(sys.executable).with_name("coala"))
-    contestants["coala run"] = ([launcher, "run", *plain], {})
+    contestants["coala run"] = ([*COALA, "run", *plain], {})
     rows += compare("whole small program, ms", milliseconds, plain, contestants)
     with tempfile.TemporaryDirectory() as folder:
         plain, shimmed = Path(folder, "plain.py"), Path(folder, "shimmed.py")

@@ -1,13 +1,14 @@
 #include "crew.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include "process.h"
 
 /* In nanoseconds. */
 enum {
-    LINGER = 100000, /* about what it takes to wake a thread */
-    TURN = 1500000,  /* well within a time slice */
+    LINGER = 50000, /* about what it takes to wake a thread */
+    TURN = 1000000, /* well within a time slice */
 };
 
 void coala_crew_init(struct coala_crew *crew, int size, bool (*do_piece)(void *argument),
@@ -16,10 +17,19 @@ void coala_crew_init(struct coala_crew *crew, int size, bool (*do_piece)(void *a
     sem_init(&crew->wanted, 0, 0);
 }
 
+/* When no core is idle, the kernel wakes a helper on the leader's, where it is only in the way. */
+static bool is_clear_of_leader(const struct coala_crew *crew) {
+    int cpu = sched_getcpu();
+    cpu_set_t others;
+    if (cpu != crew->leader_cpu || sched_getaffinity(getpid(), sizeof others, &others) != 0)
+        return true;
+    CPU_CLR(cpu, &others);
+    return sched_setaffinity(0, sizeof others, &others) == 0;
+}
+
 static void work(struct coala_crew *crew) {
     int64_t now = coala_now(), turn_start = now, last_piece = now;
-    /* With no core idle, a helper may be woken on the leader's, and would only be in its way. */
-    while (now - last_piece < LINGER && sched_getcpu() != crew->leader_cpu) {
+    while (now - last_piece < LINGER && is_clear_of_leader(crew)) {
         /* Better to lose the core now than in the middle of a piece. */
         if (now - turn_start > TURN) {
             sched_yield();
@@ -45,7 +55,7 @@ static void *help(void *argument) {
 
 void coala_crew_call(struct coala_crew *crew, int helpers) {
     crew->leader_cpu = sched_getcpu();
-    while (crew->awake < helpers && crew->awake < crew->size) {
+    for (int more = (helpers < crew->size ? helpers : crew->size) - crew->awake; more > 0; more--) {
         if (crew->awake == crew->hired) {
             if (!coala_spawn(help, crew)) {
                 crew->size = crew->hired;

@@ -208,13 +208,16 @@ static int tend_slots(struct transfer *transfer) {
         continue;
     int to_copy = 0;
     for (int i = 0; i < SLOTS; i++) {
-        if (mover->stages[i] == COPIED && transfer->next.direction == COALA_TO_DEVICE)
-            put_on_bus(transfer, i);
-        else if (mover->stages[i] == COPIED)
-            vacate(transfer, i);
+        if (mover->stages[i] == COPIED) {
+            if (transfer->next.direction == COALA_TO_DEVICE)
+                put_on_bus(transfer, i);
+            else
+                vacate(transfer, i);
+        }
         if (mover->stages[i] == VACANT && has_more(transfer))
             begin_panel(transfer, i);
-        to_copy += mover->stages[i] == TO_COPY || mover->stages[i] == COPYING;
+        enum stage stage = mover->stages[i];
+        to_copy += stage == TO_COPY || stage == COPYING;
     }
     return to_copy;
 }

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from running import COALA
+
+from coala._install import RUNTIME, native_file
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -56,3 +59,15 @@ def build(tmp_path_factory):
         return built[key]
 
     return build
+
+
+@pytest.fixture(params=["launcher", "compiler"])
+def door(request, build):
+    """Builds a C program for one door, and gives the command that runs it through that door."""
+
+    def command(source, *flags):
+        if request.param == "compiler":
+            return [build(source, *flags, compiler=(*COALA, "cc"))]
+        return ["env", f"LD_PRELOAD={native_file(RUNTIME)}", build(source, *flags)]
+
+    return command

@@ -61,3 +61,9 @@ def script(source, name="script.py"):
 
 def python(source, **options):
     return run(sys.executable, script(source), **options)
+
+
+def debian_blas(name):
+    """The link flags for one of the BLAS libraries that Debian installs side by side."""
+    (library,) = Path("/usr/lib").glob(f"*/{name}")
+    return str(library), f"-Wl,-rpath,{library.parent}"

@@ -100,3 +100,17 @@ def test_output_that_is_also_an_input_stays_with_the_original(device_library):
     with coala.use(f"prefer:{device_library}") as run:
         gemm.call()
     assert calls(run.report().rows, device="host", reason="also an input") == 1
+
+
+def test_no_panel_is_lost_between_threads(device_library):
+    """Each round has other values, so a panel that is left behind shows. The sums are exact."""
+    generator = np.random.default_rng(0)
+    rounds = {"clblast": 60, "cublas": 1500}[device_library]
+    a, b = (generator.integers(-9, 9, shape).astype(float) for shape in [(150_000, 8), (8, 8)])
+    expected, step, c = np.einsum("ik,kj", a, b), b.sum(axis=0), np.empty_like(a)
+    with coala.use(f"prefer:{device_library}") as run:
+        for _ in range(rounds):
+            a += 1
+            expected += step
+            assert np.array_equal(np.matmul(a, b, out=c), expected)
+    assert calls(run.report().rows, device=DEVICES[device_library]) == rounds

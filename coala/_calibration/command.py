@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .. import _profile, _runtime
@@ -44,7 +44,7 @@ def _progress(seconds: float) -> Iterator[Callable[[str], None]]:
         return
 
     class Clock(Progress):
-        def get_renderables(self):  # type: ignore[no-untyped-def]
+        def get_renderables(self) -> Iterable[RenderableType]:
             for task in self.tasks:
                 task.completed = time.monotonic() - start
             return super().get_renderables()

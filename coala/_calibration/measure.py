@@ -4,6 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,21 +55,26 @@ def _run_sampler(job: dict[str, object], kill_at: float) -> tuple[list[dict[str,
     if kill_at <= time.monotonic():
         return [], "there was no time left for it"
     command = [sys.executable, "-P", "-m", f"{__package__}.sampler", json.dumps(job)]
-    try:
-        process = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=kill_at - time.monotonic(),
-        )
-        output, problem = process.stdout, ""
-        if process.returncode:
-            last_words = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            problem = f"its sampler ended with status {process.returncode}. {last_words}".strip()
-    except subprocess.TimeoutExpired as timeout:
-        output, problem = timeout.stdout or b"", "the time ran out"
-    # A driver may print lines of its own, and the last line may be cut.
-    lines = [line for line in output.split(b"\n")[:-1] if line.startswith(b'{"')]
+    problem = ""
+    # Through a pipe, each result would wake this process in the middle of the next measurement.
+    with tempfile.TemporaryFile() as output:
+        try:
+            subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                timeout=kill_at - time.monotonic(),
+                check=True,
+            )
+        except subprocess.CalledProcessError as failure:
+            last_words = failure.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            problem = f"its sampler ended with status {failure.returncode}. {last_words}".strip()
+        except subprocess.TimeoutExpired:
+            problem = "the time ran out"
+        output.seek(0)
+        # A driver may print lines of its own, and the last line may be cut.
+        lines = [line for line in output if line.startswith(b'{"') and line.endswith(b"}\n")]
     return [json.loads(line) for line in lines], problem
 
 

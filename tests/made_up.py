@@ -1,0 +1,53 @@
+"""Profiles with made-up costs, so that a test knows which routine should be chosen."""
+
+import math
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from running import DEVICES
+
+from coala import _profile, _runtime
+from coala._survey import survey
+from coala.policies.network import Network
+
+FLAT = Network([0.0] * 3, [30.0] * 3, 90.0, output_bias=0.0, units=[[0.0] * 7])
+
+
+@cache
+def description(device):
+    return next(place.description for place in survey() if place.device == device)
+
+
+def model(library, flops_a_second, opening=0.0, **fields):
+    device = DEVICES.get(library, "host")
+    made = _profile.Model(
+        *("dgemm", library, device, "made up", False, flops_a_second, opening, opening, FLAT),
+        *(math.nan, math.nan, [_profile.Sample([1, 1, 1, 0, 0], flops_a_second, 1.0)]),
+    )
+    return replace(made, **fields)
+
+
+def bus(library, bytes_a_second=1e15):
+    device = DEVICES[library]
+    points = [_profile.BusPoint(size, *[size / bytes_a_second] * 2) for size in (1, 2**20)]
+    return _profile.Bus(device, description(device), points)
+
+
+def profile(models, buses=(), **fields):
+    runtime = _runtime.library()
+    machine, threads = _runtime.text(runtime.coala_machine()), runtime.coala_thread_limit()
+    return replace(_profile.Profile(machine, threads, "today", list(buses), models), **fields)
+
+
+def save(made):
+    path = Path(_runtime.text(_runtime.library().coala_profile_path()))
+    path.parent.mkdir(exist_ok=True)
+    _profile.save(made, path)
+    return path
+
+
+def with_device(library, *, host=1e6, device=1e15, opening=0.0, bytes_a_second=1e15):
+    """By default the host takes half a second for a product of 64, and the device no time."""
+    models = [model("openblas", host), model(library, device, opening)]
+    return save(profile(models, [bus(library, bytes_a_second)]))

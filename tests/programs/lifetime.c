@@ -1,0 +1,63 @@
+/* lifetime CASE: calls at the start and end of a process, across forks, and from many threads. */
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "blas.h"
+
+static void product(void) {
+    checked_product(64);
+}
+
+__attribute__((constructor)) static void before_main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "ends") == 0) {
+        atexit(product);
+        product();
+    }
+}
+
+static void in_child(void) {
+    int status;
+    if (fork() == 0) {
+        alarm(60);
+        product();
+        _exit(0);
+    }
+    CHECK(wait(&status) > 0 && status == 0);
+}
+
+static void *repeat(void *count) {
+    for (long i = 0; i < (long)count; i++)
+        checked_product(40 + (int)(i % 30));
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    const char *name = argc == 2 ? argv[1] : "";
+    pthread_t threads[8];
+    if (strcmp(name, "fork-before") == 0) {
+        in_child();
+    } else if (strcmp(name, "fork-after") == 0) {
+        product();
+        in_child();
+        product();
+    } else if (strcmp(name, "fork-during") == 0) {
+        product();
+        pthread_create(threads, NULL, repeat, (void *)2000);
+        for (int i = 0; i < 20; i++)
+            in_child();
+        pthread_join(*threads, NULL);
+    } else if (strcmp(name, "threads") == 0) {
+        for (int i = 0; i < 8; i++)
+            pthread_create(threads + i, NULL, repeat, (void *)100);
+        for (int i = 0; i < 8; i++)
+            pthread_join(threads[i], NULL);
+    } else if (strcmp(name, "killed") == 0) {
+        product();
+        product();
+        raise(SIGKILL);
+    }
+    return 7;
+}

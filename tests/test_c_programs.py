@@ -1,0 +1,163 @@
+"""C programs through both of their doors, at the edges of BLAS and of a process's life."""
+
+import os
+import signal
+from pathlib import Path
+
+import made_up
+import pytest
+from running import COALA, DEVICES, coala, debian_blas, run
+
+OPENBLAS = ("-lopenblas",)
+
+
+def prefer(library, *command, **options):
+    return run(*command, traced=True, COALA_POLICY=f"prefer:{library}", **options)
+
+
+def test_every_precision_layout_and_transpose(door, device_library):
+    outcome = prefer(device_library, *door("every_gemm.c", *OPENBLAS))
+    for precision in "sdcz":
+        assert outcome.calls(operation=f"{precision}gemm", device=DEVICES[device_library]) == 27
+    assert outcome.calls() == 4 * 27
+
+
+def test_bundled_openblas_takes_over_from_the_reference_blas(door):
+    """Whose CBLAS calls its own Fortran names, which must not be counted again."""
+    outcome = prefer("openblas", *door("every_gemm.c", *debian_blas("blas/libblas.so.3")))
+    assert outcome.calls(library="openblas", device="host") == outcome.calls() == 4 * 27
+    outcome = run(*door("every_gemm.c", *debian_blas("blas/libblas.so.3")), traced=True)
+    assert outcome.calls(library="blas", device="host") == outcome.calls() == 4 * 27
+
+
+def test_a_second_openblas_is_not_loaded(door):
+    outcome = prefer("openblas", *door("products.c", *OPENBLAS), 100)
+    assert (outcome.calls(library="openblas"), outcome.out) == (1, "")
+
+
+def test_invalid_arguments_reach_the_original(door, device_library):
+    outcome = prefer(device_library, *door("edges.c", *OPENBLAS), "invalid")
+    assert outcome.calls(device="host", reason="invalid") == 6
+    assert outcome.calls(device=DEVICES[device_library]) == 1
+
+
+def test_nothing_to_multiply(door, device_library):
+    command = door("edges.c", *debian_blas("blas/libblas.so.3"))
+    assert prefer(device_library, *command, "trivial").calls(reason="nothing to multiply") == 3
+
+
+@pytest.mark.parametrize(
+    ("case", "count"), [("fenced", 1), ("hidden-lengths", 1), ("environment", 8)]
+)
+def test_edges_on_a_device(door, device_library, case, count):
+    outcome = prefer(device_library, *door("edges.c", *OPENBLAS), case)
+    assert outcome.calls(device=DEVICES[device_library]) == count
+
+
+def test_deciding_leaves_flags_and_errno_alone(door):
+    made_up.with_device("clblast", host=1e9, device=1e8)
+    outcome = run(*door("edges.c", *OPENBLAS), "environment", traced=True)
+    assert outcome.calls(device="host", reason="predicted") == 8
+
+
+def test_64_bit_integers(door, device_library):
+    outcome = prefer(device_library, *door("wide.c", *debian_blas("blas64/libblas64.so.3")))
+    assert outcome.out.split() == ["76", "76"]
+    assert outcome.calls(device=DEVICES[device_library]) == outcome.calls(reason="too large") == 1
+
+
+def test_a_function_of_the_programs_own_is_left_alone(door, build):
+    library = build("own_dgemm.c", "-shared", "-fPIC", name="libown.so")
+    outcome = prefer("clblast", *door("edges.c", str(library), *OPENBLAS), "fenced", status=99)
+    assert outcome.out == "own dgemm\n"
+    assert outcome.calls(reason="defines this function itself") == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("-fno-pie", "-no-pie")], ids=["pie", "no-pie"])
+@pytest.mark.parametrize("launcher", [[], [*COALA, "run"]], ids=["alone", "launched"])
+def test_a_compiled_call_is_counted_once(build, flags, launcher):
+    program = build("edges.c", *flags, *OPENBLAS, compiler=(*COALA, "cc"))
+    outcome = prefer("clblast", *launcher, program, "invalid")
+    assert (outcome.calls(reason="invalid"), outcome.calls(device="opencl:0")) == (6, 1)
+
+
+def test_calls_before_and_after_main(door, device_library):
+    outcome = prefer(device_library, *door("lifetime.c", *OPENBLAS), "ends", status=7)
+    assert outcome.calls(device=DEVICES[device_library]) == outcome.calls(reason="exiting") == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "on_device", "on_host"),
+    [("fork-before", 1, 0), ("fork-after", 2, 1), ("fork-during", 2001, 20), ("threads", 800, 0)],
+)
+def test_forks_and_threads(door, device_library, case, on_device, on_host):
+    outcome = prefer(device_library, *door("lifetime.c", *OPENBLAS), case, status=7)
+    assert outcome.calls(device=DEVICES[device_library]) == on_device
+    assert outcome.calls(device="host") == outcome.calls(reason="forked") == on_host
+
+
+def test_a_killed_program_leaves_its_counts(door):
+    outcome = run(*door("lifetime.c", *OPENBLAS), "killed", traced=True, status=-signal.SIGKILL)
+    assert outcome.calls() == 2
+
+
+@pytest.mark.parametrize("place", ["unset", "empty", "missing", "not a folder"])
+def test_a_bare_machine_is_silent(door, place):
+    Path("empty").mkdir()
+    folder = {"unset": None, "not a folder": os.devnull}.get(place, Path(place).absolute())
+    variables = {"HOME": folder, "COALA_HOME": None, "XDG_CACHE_HOME": None}
+    outcome = run(*door("products.c", *OPENBLAS), 8, 300, **variables)
+    assert (outcome.out, outcome.err) == ("", "")
+    assert [path.name for path in Path().rglob("*")] == ["empty"]
+
+
+def test_the_report_says_why_calls_stayed(door):
+    command = door("products.c", *OPENBLAS)
+    outcome = run(*command, 8, 8, 100, traced=True)
+    assert (outcome.calls(reason="too small"), outcome.calls(reason="no profile")) == (2, 1)
+    assert outcome.err == ""
+    outcome = run(*command, 100, traced=True, COALA_POLICY="fastset")
+    assert (outcome.calls(reason='no policy named "fastset"'), outcome.err) == (1, "")
+    outcome = run(*command, 100, traced=True, COALA_POLICY=" Host\r\n")
+    assert outcome.calls(reason="the policy is host") == 1
+
+
+def test_a_missing_device_leaves_calls_on_the_host(door):
+    Path("vendors").mkdir()
+    command = door("products.c", *OPENBLAS)
+    for library in DEVICES:
+        hidden = {"OCL_ICD_VENDORS": Path("vendors").absolute(), "CUDA_VISIBLE_DEVICES": ""}
+        outcome = prefer(library, *command, 100, 100, **hidden)
+        assert outcome.calls(device="host", reason=f"{library} on {DEVICES[library]} cannot") == 2
+        assert outcome.err == ""
+
+
+@pytest.mark.parametrize("missing", ["not a library", "lacks the symbol"])
+def test_a_broken_library_is_no_candidate(door, build, missing):
+    fake = Path("libclblast.so.1")
+    library = build("own_dgemm.c", "-shared", "-fPIC", name="libown.so")
+    fake.write_bytes(library.read_bytes() if missing == "lacks the symbol" else b"text")
+    Path("libclblast.so").symlink_to(fake)
+    outcome = prefer("clblast", *door("products.c", *OPENBLAS), 100, LD_LIBRARY_PATH=Path.cwd())
+    reason = "lacks CLBlastDgemm" if missing == "lacks the symbol" else "libclblast.so.1"
+    assert (outcome.calls(device="host", reason=reason), outcome.err) == (1, "")
+
+
+def test_the_report_at_exit(door):
+    command = door("products.c", *OPENBLAS)
+    lines = run(*command, 8, 9, 64, COALA_REPORT=1).err.splitlines()
+    assert lines[0].split()[:5] == ["operation", "site", "library", "device", "calls"]
+    counts = {line.split(None, 7)[7][:9]: line.split()[4] for line in lines[1:]}
+    assert counts == {"too small": "2", "there is ": "1"}
+    assert "no call was intercepted" in run(*command, COALA_REPORT="yes").err
+    assert run(*command, 8, COALA_REPORT=0).err == ""
+
+
+def test_a_trace_is_added_to_and_other_files_are_left_alone(door):
+    command = door("products.c", *OPENBLAS)
+    for _ in range(2):
+        run(*command, 8, COALA_TRACE="trace é.bin")
+    assert coala("report", "trace é.bin").out.splitlines()[1].split()[4] == "2"
+    Path("notes.txt").write_text("mine")
+    assert run(*command, 8, COALA_TRACE="notes.txt").err == ""
+    assert Path("notes.txt").read_text() == "mine"

@@ -1,0 +1,129 @@
+"""Profiles: what Python writes, the runtime reads, and neither trusts."""
+
+import struct
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import made_up
+import numpy as np
+import pytest
+from running import coala, python, run
+
+from coala import Error, _profile
+from coala.policies.network import Network
+from coala.policies.training import features_of, log_utilisation
+
+HEADER_BYTES = 24
+
+
+def products(build, **variables):
+    program = build("products.c", "-lopenblas")
+    return run(sys.executable, "-P", "-m", "coala", "run", program, 64, traced=True, **variables)
+
+
+def test_it_loads_as_it_was_saved():
+    models = [made_up.model("clblast", 1e9, held_out_r2=0.5, held_out_error=0.1, build="é")]
+    profile = made_up.profile(models, [made_up.bus("clblast")])
+    assert _profile.load(made_up.save(profile)) == profile
+
+
+def test_the_runtime_evaluates_networks_as_training_does():
+    generator = np.random.default_rng(1)
+    units = (generator.normal(size=(21, 7)) / 8).tolist()
+    network = Network([1.0, 2.0, 0.0], [12.0, 11.0, 13.0], 27.0, output_bias=-6.0, units=units)
+    made_up.save(made_up.profile([made_up.model("openblas", 1e6, network=network)]))
+    values = np.hstack(
+        [2 ** generator.uniform(0, 15, (300, 3)), generator.integers(3, size=(300, 2))]
+    )
+    values = values.astype(int)
+    outcome = python(f"""
+        from coala._explain import forecast
+        from coala.routines.table import OPERATIONS
+
+        for values in {values.tolist()}:
+            print(forecast(OPERATIONS["dgemm"], [*values, 0])[0][0].compute)
+    """)
+    utilisation = 2 ** log_utilisation(network, features_of(values.astype(float), 3))
+    assert utilisation.max() / utilisation.min() > 2
+    expected = (2 * values[:, :3].prod(axis=1) / 1e6 / utilisation).clip(max=8e4)
+    np.testing.assert_allclose(np.array(outcome.out.split(), float), expected, rtol=1e-4)
+
+
+DAMAGE = {
+    "empty": (lambda data: b"", "is damaged"),
+    "cut": (lambda data: data[:200], "is damaged"),
+    "one bit": (lambda data: data[:300] + bytes([data[300] ^ 1]) + data[301:], "is damaged"),
+    "text": (lambda data: b"not a profile at all, but long enough", "is damaged"),
+    "huge": (lambda data: data[:12] + b"\xff" * 4 + data[16:], "is damaged"),
+    "newer": (lambda data: data[:8] + struct.pack("<I", 2) + data[12:], "newer release"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_profile_leaves_calls_on_the_host(build, damage):
+    path = made_up.with_device("clblast")
+    change, reason = DAMAGE[damage]
+    path.write_bytes(change(path.read_bytes()))
+    outcome = products(build)
+    assert outcome.calls(device="host", reason=reason) == 1
+    (line,) = outcome.err.splitlines()
+    assert reason in line
+    assert reason in coala("info").out
+
+
+def test_a_foreign_profile_leaves_calls_on_the_host(build):
+    path = made_up.with_device("clblast")
+    made_up.save(replace(_profile.load(path), machine="another"))
+    assert products(build).calls(device="host", reason="another machine") == 1
+    path.rename(path.with_name("0123456789abcdef-2.profile"))
+    assert products(build).calls(device="host", reason="hardware, driver or thread limit") == 1
+
+
+def test_no_content_with_a_good_checksum_crashes_the_runtime():
+    path = made_up.with_device("clblast", host=1e9, device=1e10, bytes_a_second=1e9)
+    outcome = python(f"""
+        import os, random, struct
+        from pathlib import Path
+        from coala import _profile, _runtime
+        from coala._explain import forecast
+        from coala.routines.table import OPERATIONS
+
+        path, generator = Path({str(path)!r}), random.Random(0)
+        data = path.read_bytes()
+        good = data[{HEADER_BYTES} :][: struct.unpack_from("<I", data, 12)[0]]
+        _runtime.library()
+        for _ in range(400):
+            records = bytearray(good)
+            for _ in range(generator.randint(1, 4)):
+                word = generator.choice([0, 1, 4, 2**31, 2**32 - 1, 2**31 - 2**23 - 1, generator.getrandbits(32)])
+                struct.pack_into("<I", records, 4 * generator.randrange(len(good) // 4), word)
+            records = records[: generator.choice([len(good), len(good), generator.randrange(len(good))])]
+            header = struct.pack("<8sIIQ", _profile.MAGIC, 1, len(records), _profile._fnv1a(records))
+            path.write_bytes(header + records)
+            if os.fork() == 0:
+                candidates, _ = forecast(OPERATIONS["dgemm"], [500, 600, 700, 0, 1, 1])
+                is_sane = all(each.seconds >= 0 and each.opening >= 0 for each in candidates)
+                os._exit(bool(candidates) if is_sane else 2)
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    assert set(outcome.out.split()) == {"0", "1"}
+
+
+def test_a_failed_save_leaves_the_old_profile_whole(monkeypatch, home):
+    path = made_up.with_device("clblast")
+    before = path.read_bytes()
+
+    def disk_is_full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", disk_is_full)
+    with pytest.raises(OSError, match="No space"):
+        made_up.with_device("clblast", host=5)
+    assert (list(home.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_python_names_a_damaged_profile():
+    Path("cut").write_bytes(made_up.with_device("clblast").read_bytes()[:-5])
+    with pytest.raises(Error, match="cut is damaged"):
+        _profile.load(Path("cut"))
