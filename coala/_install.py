@@ -2,8 +2,6 @@
 
 import os
 
-# os.path rather than pathlib, whose import would take longer than all of coala.install().
-# ruff: noqa: PTH
 from ._errors import Error
 
 RUNTIME = "libcoala.so"

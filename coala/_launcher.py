@@ -1,4 +1,7 @@
-"""`coala run`: the door for any program. It preloads the runtime, which children inherit."""
+"""`coala run`: the door for any program. It preloads the runtime, which children inherit.
+
+The program waits for all of this, so what is not always needed is imported late.
+"""
 
 import os
 import signal
@@ -9,8 +12,6 @@ from ._errors import Error
 from ._install import RUNTIME, native_file
 from .policies.names import checked_policy
 
-# Imports are put off and os.path is used, since the program waits for all of this.
-# ruff: noqa: PTH
 
 _RELAYED_SIGNALS = {
     signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2")

@@ -63,7 +63,7 @@ def _blas_slots(path: str) -> list[tuple[bytes, int]]:
 
 
 def _is_writable(address: int) -> bool:
-    with open("/proc/self/maps", "rb") as maps:  # noqa: PTH123
+    with open("/proc/self/maps", "rb") as maps:
         for line in maps:
             span, permissions, _ = line.split(b" ", 2)
             if address < int(span.partition(b"-")[2], 16):

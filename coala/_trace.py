@@ -58,7 +58,7 @@ def _chunk_rows(chunk: bytes, process: int) -> Iterator[Row]:
 
 
 def parse(trace: bytes | mmap.mmap) -> Iterator[Row]:
-    """Every whole row. A chunk that was cut short, as by a full disk, ends where the next begins."""
+    """Every whole row. A chunk that a full disk cut short ends where the next begins."""
     start = trace.find(MAGIC, 0)
     while 0 <= start <= len(trace) - _CHUNK.size:
         _, version, size, process = _CHUNK.unpack_from(trace, start)

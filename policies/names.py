@@ -15,7 +15,7 @@ def policy_names() -> list[str]:
 
 
 def checked_policy(name: str | None) -> str:
-    """The proper spelling of a policy's name; for None, of the one that the environment asks for."""
+    """The proper spelling of a policy's name; for None, of the environment's."""
     typed = os.environ.get("COALA_POLICY", "") if name is None else name
     policy = "".join(typed.split()).lower() or "fastest"
     if policy in policy_names():

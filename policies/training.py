@@ -47,9 +47,9 @@ def _fit(features: Array, targets: Array, size_count: int) -> Network:
     centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
     spread[size_count:] *= 3  # options matter less than sizes, and would be fitted to noise
     # Shapes with high utilisation are the large ones, where a wrong choice costs the most.
-    emphasis = 2 ** (targets / 2)
+    emphasis = 2 ** (targets / 3)
     regressor = MLPRegressor(
-        hidden_layer_sizes=(_UNITS,), solver="lbfgs", alpha=0.5, max_iter=300, random_state=0
+        hidden_layer_sizes=(_UNITS,), solver="lbfgs", alpha=0.5, max_iter=400, random_state=0
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         regressor.fit(

@@ -68,10 +68,10 @@ def test_exit_while_a_device_is_opening(products, device_library, pauses):
 
 
 def test_transfers_count(products, device_library):
-    """With these rates, the device wins from 120 on."""
+    """With these rates, the device wins from 160 on, or 168 with its margin."""
     made_up.with_device(device_library, host=1e7, bytes_a_second=1e6)
-    assert products(110).calls(device="host") == 1
-    assert products(135).calls(device=DEVICES[device_library]) == 1
+    assert products(165).calls(device="host") == 1
+    assert products(170).calls(device=DEVICES[device_library]) == 1
 
 
 def test_tiny_calls_stay_whatever_the_profile_says(products):
@@ -140,8 +140,8 @@ def test_copying_keeps_to_the_thread_limit():
 def test_explain_shows_the_costs_and_the_choice():
     made_up.with_device("clblast", host=1e9, device=1e11, opening=10, bytes_a_second=1e8)
     lines = coala("explain", "DGEMM", "m=1000", "N = 1000", "k=1000").out.splitlines()
-    assert lines[1].split() == "clblast opencl:0 240 ms 20 ms 260 ms 10 s".split()
-    assert lines[2].split() == "openblas host - 2 s 2 s - chosen".split()
+    assert " ".join(lines[1].split()) == "clblast opencl:0 240 ms 20 ms 260 ms 10 s"
+    assert " ".join(lines[2].split()) == "openblas host - 2 s 2 s - chosen"
     assert f"After {math.ceil(10 / 1.74)} such calls, clblast on opencl:0 is opened" in lines[-1]
     out = coala("explain", "dgemm", "m=10000", "n=1000", "k=1000", "beta=1", "transa=t").out
     assert "2.48 s" in out

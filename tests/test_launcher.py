@@ -116,7 +116,7 @@ def test_an_installation_whose_path_has_a_space(build):
     runtime = Path("my packages/coala/runtime", RUNTIME).absolute()
     runtime.parent.mkdir(parents=True)
     shutil.copy(native_file(RUNTIME), runtime)
-    start = f"import coala._cli; coala.__path__.insert(0, {str(runtime.parents[1])!r}); coala._cli.main()"
+    start = "import coala._cli; coala.__path__.insert(0, 'my packages/coala'); coala._cli.main()"
     command = "run", "--policy", "host", build("products.c", "-lopenblas"), 8
     outcome = run(sys.executable, "-c", start, *command, traced=True)
     assert (outcome.calls(), outcome.err) == (1, "")

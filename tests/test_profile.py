@@ -30,7 +30,7 @@ def test_it_loads_as_it_was_saved():
 
 def test_the_runtime_evaluates_networks_as_training_does():
     generator = np.random.default_rng(1)
-    units = (generator.normal(size=(21, 7)) / 8).tolist()
+    units = (generator.normal(size=(21, 7)) / 4).tolist()
     network = Network([1.0, 2.0, 0.0], [12.0, 11.0, 13.0], 27.0, output_bias=-6.0, units=units)
     made_up.save(made_up.profile([made_up.model("openblas", 1e6, network=network)]))
     values = np.hstack(
@@ -92,14 +92,16 @@ def test_no_content_with_a_good_checksum_crashes_the_runtime():
         path, generator = Path({str(path)!r}), random.Random(0)
         data = path.read_bytes()
         good = data[{HEADER_BYTES} :][: struct.unpack_from("<I", data, 12)[0]]
+        odd_words = [0, 1, 4, 2**31, 2**32 - 1, 0x7F7FFFFF]
         _runtime.library()
         for _ in range(400):
             records = bytearray(good)
             for _ in range(generator.randint(1, 4)):
-                word = generator.choice([0, 1, 4, 2**31, 2**32 - 1, 2**31 - 2**23 - 1, generator.getrandbits(32)])
+                word = generator.choice([*odd_words, generator.getrandbits(32)])
                 struct.pack_into("<I", records, 4 * generator.randrange(len(good) // 4), word)
-            records = records[: generator.choice([len(good), len(good), generator.randrange(len(good))])]
-            header = struct.pack("<8sIIQ", _profile.MAGIC, 1, len(records), _profile._fnv1a(records))
+            records = records[: generator.randrange(3 * len(good))]
+            checksum = _profile._fnv1a(records)
+            header = struct.pack("<8sIIQ", _profile.MAGIC, 1, len(records), checksum)
             path.write_bytes(header + records)
             if os.fork() == 0:
                 candidates, _ = forecast(OPERATIONS["dgemm"], [500, 600, 700, 0, 1, 1])

@@ -12,9 +12,10 @@ void dgemm_(const char *, const char *, const int *, const int *, const int *, c
 
 /* Small whole numbers, so that every library's sums are exact and raise no flag. */
 static inline double *random_matrix(int rows, int columns) {
+    static _Thread_local unsigned seed; /* random() has a lock, which a fork may inherit held */
     double *values = malloc(sizeof *values * rows * columns);
     for (int i = 0; i < rows * columns; i++)
-        values[i] = (double)(random() % 19 - 9);
+        values[i] = (double)(rand_r(&seed) % 19 - 9);
     return values;
 }
 

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+APT_INSTALL := $(AS_ROOT) apt-get update && \
+	$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends
+
+TEST_PACKAGES := build-essential cmake git libblas-test libblas3 libblas64-3 libclblast1 \
+	libopenblas-dev ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
+BUILT_FROM := pyproject.toml CMakeLists.txt $(shell find runtime routines -type f ! -name '*.pyc')
+C_FILES := $(shell find benchmarks examples routines runtime tests -name '*.[ch]')
+
+.PHONY: demo test lint system-packages
+
+demo: .venv/installed
+	"$(BIN)/coala" calibrate
+	mkdir -p build
+	"$(BIN)/coala" cc -O2 examples/markov.c -o build/markov -lblas
+	"$(BIN)/coala" run --report build/markov
+	"$(BIN)/coala" run --report examples/inverse.py
+
+test: lint
+	PATH="$(BIN):$$PATH" pytest
+
+# mypy cannot follow the mapping of passes/ to coala/passes, so it checks a copy in that layout.
+lint: .venv/installed-for-tests
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/clang-format" --dry-run --Werror $(C_FILES)
+	rm -rf build/typed && mkdir -p build/typed
+	cp -r coala build/typed && cp -r passes policies routines build/typed/coala
+	cd build/typed && "$(BIN)/mypy" --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache --strict -p coala
+
+system-packages:
+	@if dpkg-query -W -f '$${db:Status-Status}\n' $(TEST_PACKAGES) 2>&1 | grep -qvx installed; \
+	then set -x; $(APT_INSTALL) $(TEST_PACKAGES); fi
+
+# Debian and Ubuntu leave part of venv out of their Python.
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and \
+		sys.exit("COALA needs Python 3.11 or newer: make PYTHON=python3.11 ...")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || (set -x; $(APT_INSTALL) python3-venv)
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(BUILT_FROM) | .venv/bin/pip
+	"$(BIN)/python" -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-for-tests: $(BUILT_FROM) | system-packages .venv/bin/pip
+	"$(BIN)/python" -m pip install --quiet --editable '.[dev]' \
+		--config-settings=cmake.define.COALA_WERROR=ON
+	touch $@ .venv/installed
