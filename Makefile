@@ -7,7 +7,6 @@ APT_INSTALL := $(AS_ROOT) apt-get update && \
 TEST_PACKAGES := build-essential cmake git libblas-test libblas3 libblas64-3 libclblast1 \
 	libopenblas-dev ocl-icd-libopencl1 opencl-c-headers pocl-opencl-icd
 BUILT_FROM := pyproject.toml CMakeLists.txt $(shell find runtime routines -type f ! -name '*.pyc')
-C_FILES := $(shell find benchmarks examples routines runtime tests -name '*.[ch]')
 
 .PHONY: demo test lint system-packages
 
@@ -25,7 +24,8 @@ test: lint
 lint: .venv/installed-for-tests
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
-	"$(BIN)/clang-format" --dry-run --Werror $(C_FILES)
+	find benchmarks examples routines runtime tests -name '*.[ch]' \
+		-exec "$(BIN)/clang-format" --dry-run --Werror {} +
 	rm -rf build/typed && mkdir -p build/typed
 	cp -r coala build/typed && cp -r passes policies routines build/typed/coala
 	cd build/typed && "$(BIN)/mypy" --config-file ../../pyproject.toml \

@@ -61,7 +61,7 @@ def parse_task(words: list[str]) -> tuple[Operation, list[int]]:
         raise Error(unknown_name("operation", name, list(OPERATIONS)))
     family = OPERATIONS[name].family
     scales = [operand.scaled_by for operand in family.operands if operand.scaled_by]
-    known = [argument.name for argument in (*family.sizes, *family.options)] + scales
+    known = [size.name for size in family.sizes] + [o.name for o in family.options] + scales
     given: dict[str, str] = {}
     for key, _, value in (setting.partition("=") for setting in settings):
         if key not in known:

@@ -12,7 +12,6 @@ from ._errors import Error
 from ._install import RUNTIME, native_file
 from .policies.names import checked_policy
 
-
 _RELAYED_SIGNALS = {
     signal.Signals[f"SIG{name}"] for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2")
 }

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from .conventions import ENTRIES, SYMBOLS, Convention, Entry, Passing, Role
-from .operation import Family, Operation
+from .operation import Family, Operation, Scalar
 from .table import FAMILIES, OPERATIONS
 
 # Every integer travels as 64 bits: it fills a register or a stack slot either way, so one entry
@@ -41,6 +41,10 @@ def _index(family: Family, name: str | None) -> int:
     return -1 if name is None else family.index(name)
 
 
+def _factor(family: Family) -> Scalar | None:
+    return next((scalar for scalar in family.scalars if scalar.cancels), None)
+
+
 def _flops_function(operation: Operation) -> str:
     terms = [
         " * ".join([repr(float(factor)), *(f"(double)sizes[{i}]" for i in sizes)])
@@ -61,7 +65,7 @@ def _operation_row(operation: Operation) -> str:
         f".scaled_by = {_index(family, m.scaled_by)}, .written = {int(m.written)}}}"
         for m in family.operands
     ]
-    trivial = next((scalar.name for scalar in family.scalars if scalar.trivial_if_zero), None)
+    factor = _factor(family)
     fields = {
         "name": f'"{operation.name}"',
         "family": f"COALA_{family.name.upper()}",
@@ -74,10 +78,28 @@ def _operation_row(operation: Operation) -> str:
         "size_names": _braces([f'"{size.name}"' for size in family.sizes]),
         "options": _braces(options),
         "operands": _braces(operands),
-        "trivial_if_zero": _index(family, trivial),
+        "factor": family.index(factor.name) if factor else -1,
+        "cancelled_size": _index(family, factor.cancels if factor else None),
         "flops": f"flops_{operation.name}",
     }
     return _braces([f".{name} = {value}" for name, value in fields.items()])
+
+
+def _floor_function(entry: Entry) -> str:
+    """Sizes are read by their low 32 bits, and the factor by the upper half of its real part."""
+    factor, upper = _factor(entry.operation.family), entry.operation.precision.real_bytes - 4
+    volume, checks = "1", ""
+    for i, parameter in enumerate(entry.parameters):
+        is_pointer = parameter.passing is Passing.POINTER
+        place = f"words[{i}].pointer" if is_pointer else f"&words[{i}]"
+        if parameter.role is Role.SIZE:
+            volume = f"coala_times({volume}, coala_bits_at({place}, 0))"
+        elif factor and parameter.name == factor.name:
+            checks = f" && {place}" * is_pointer + f" && coala_bits_at({place}, {upper}) << 1 != 0"
+    return (
+        f"static inline bool is_below_floor_{entry.name}(const union coala_word *words) {{\n"
+        f"    return {volume} < coala_floor{checks};\n}}\n"
+    )
 
 
 def _invoke_function(entry: Entry) -> str:
@@ -86,8 +108,8 @@ def _invoke_function(entry: Entry) -> str:
     values = [f"words[{i}].{member}" for i, (_, member) in enumerate(words)]
     values += ["1"] * entry.hidden_lengths
     return (
-        f"static void invoke_{entry.name}(void *function, const union coala_word *words) {{\n"
-        f"    ((void (*)({', '.join(types)}))function)({', '.join(values)});\n}}\n"
+        f"static inline void invoke_{entry.name}(void *callee, const union coala_word *words) {{\n"
+        f"    ((void (*)({', '.join(types)}))callee)({', '.join(values)});\n}}\n"
     )
 
 
@@ -103,16 +125,14 @@ def _parameter_rows(entry: Entry, swaps: tuple[tuple[str, str], ...]) -> str:
 
 
 def _entry_row(entry: Entry) -> str:
-    sizes = [str(i) for i, parameter in enumerate(entry.parameters) if parameter.role is Role.SIZE]
     fields = {
         "name": f'"{entry.name}"',
         "operation": f"&coala_operations[{list(OPERATIONS).index(entry.operation.name)}]",
         "fortran": int(entry.convention is Convention.FORTRAN),
         "parameter_count": len(entry.parameters),
-        "size_count": len(sizes),
-        "size_positions": _braces(sizes),
         "column_major": _parameter_rows(entry, ()),
         "row_major": _parameter_rows(entry, entry.operation.family.row_major_swaps),
+        "is_below_floor": f"is_below_floor_{entry.name}",
         "invoke": f"invoke_{entry.name}",
     }
     return _braces([f".{name} = {value}" for name, value in fields.items()])
@@ -122,13 +142,20 @@ def _hook_function(position: int, symbol: str, entry: Entry) -> str:
     words = [_WORDS[parameter.passing] for parameter in entry.parameters]
     parameters = ", ".join(f"{c_type} p{i}" for i, (c_type, _) in enumerate(words))
     values = _braces([f"{{.{member} = p{i}}}" for i, (_, member) in enumerate(words)])
-    # It returns 0 because callers translated by f2c expect an int.
-    return (
-        f"COALA_EXPORT int {symbol}({parameters}) {{\n"
-        f"    const union coala_word words[] = {values};\n"
-        f"    coala_intercept(&coala_hooks[{position}], __builtin_return_address(0), words);\n"
-        f"    return 0;\n}}\n"
-    )
+    # It returns 0 because callers translated by f2c expect an int. The words are written out twice
+    # so that the short way can keep them in registers.
+    return f"""COALA_EXPORT int {symbol}({parameters}) {{
+    struct coala_hook *hook = &coala_hooks[{position}];
+    void *caller = __builtin_return_address(0);
+    const struct coala_original *original = coala_known_original(hook, caller);
+    const union coala_word words[] = {values};
+    if (original && original->callee.integer_bits && is_below_floor_{entry.name}(words))
+        invoke_{entry.name}(original->callee.function, words);
+    else
+        coala_intercept(hook, caller, (const union coala_word[]){values});
+    return 0;
+}}
+"""
 
 
 def _array(declaration: str, rows: list[str]) -> str:
@@ -149,12 +176,13 @@ def table_source(libraries: list[str], device_kinds: list[str]) -> str:
     ]
     return "\n".join(
         [
-            '#include "hook.h"\n#include "library.h"\n',
+            '#include "hook.h"\n#include "library.h"\n#include "policy.h"\n',
             *map(_flops_function, OPERATIONS.values()),
             _array(
                 "const struct coala_operation coala_operations",
                 [_operation_row(operation) for operation in OPERATIONS.values()],
             ),
+            *map(_floor_function, ENTRIES),
             *map(_invoke_function, ENTRIES),
             _array("const struct coala_entry coala_entries", [_entry_row(e) for e in ENTRIES]),
             *(_hook_function(i, *item) for i, item in enumerate(SYMBOLS.items())),

@@ -35,8 +35,8 @@ class Option:
 @dataclass(frozen=True)
 class Scalar:
     name: str
-    trivial_if_zero: bool = False
-    """With this scalar zero the inputs must not be read, so there is nothing to allocate."""
+    cancels: str | None = None
+    """With this scalar zero the inputs must not be read: the result is as if that size were 0."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ FAMILIES = (
             Size("m"),
             Size("n"),
             Size("k"),
-            Scalar("alpha", trivial_if_zero=True),
+            Scalar("alpha", cancels="k"),
             Matrix("a", "m", "k", transposed_by="transa"),
             Matrix("b", "k", "n", transposed_by="transb"),
             Scalar("beta"),

@@ -12,27 +12,16 @@
 #include "probe.h"
 #include "text.h"
 
-struct module {
-    uintptr_t start, end;
-    const char *path; /* empty for the program, null for generated code */
-};
-
-struct coala_caller {
-    struct coala_caller *next;
-    struct module module;
-    const struct coala_original *original;
-};
-
 struct search {
     uintptr_t address; /* find the module that holds this, */
     int skip;          /* or, if it is 0, the one after this many */
-    struct module found;
+    struct coala_module found;
 };
 
 static int visit_module(struct dl_phdr_info *info, size_t size, void *argument) {
     (void)size;
     struct search *search = argument;
-    struct module module = {UINTPTR_MAX, 0, NULL};
+    struct coala_module module = {UINTPTR_MAX, 0, NULL};
     for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++) {
         uintptr_t start = info->dlpi_addr + part->p_vaddr, end = start + part->p_memsz;
@@ -49,15 +38,11 @@ static int visit_module(struct dl_phdr_info *info, size_t size, void *argument) 
     return 1;
 }
 
-static struct module module_at(const void *address) {
+static struct coala_module module_at(const void *address) {
     uintptr_t page = (uintptr_t)address & ~(uintptr_t)4095;
     struct search search = {.address = (uintptr_t)address, .found = {page, page + 4096, NULL}};
     dl_iterate_phdr(visit_module, &search);
     return search.found;
-}
-
-static bool holds(struct module module, const void *address) {
-    return (uintptr_t)address - module.start < module.end - module.start;
 }
 
 /* The hook that lies at an address, or that the program's PLT stub at that address stands for.
@@ -79,7 +64,7 @@ static void *definition_in(void *handle, const struct coala_hook *hook) {
 }
 
 /* What the dynamic linker would have given a module for this symbol, had we not been there. */
-static void *resolve(const struct coala_hook *hook, struct module caller) {
+static void *resolve(const struct coala_hook *hook, struct coala_module caller) {
     void *address = definition_in(RTLD_NEXT, hook);
     if (!address)
         address = definition_in(coala_handle_of(NULL), hook);
@@ -108,7 +93,7 @@ static void *bundled(const struct coala_hook *hook) {
     return coala_lookup(library->file->handle, coala_text("scipy_%s", hook->entry->name));
 }
 
-static const struct coala_original *add_caller(struct coala_hook *hook, struct module module,
+static const struct coala_original *add_caller(struct coala_hook *hook, struct coala_module module,
                                                void *function) {
     const char *path = !module.path ? "generated code" : *module.path ? module.path : NULL;
     struct coala_original *original = coala_original_of(
@@ -126,17 +111,10 @@ static const struct coala_original *add_caller(struct coala_hook *hook, struct m
     return original;
 }
 
-static const struct coala_original *known_original(const struct coala_hook *hook, void *address) {
-    for (const struct coala_caller *caller = hook->callers; caller; caller = caller->next)
-        if (holds(caller->module, address))
-            return caller->original;
-    return NULL;
-}
-
 __attribute__((cold)) static void meet_caller(struct coala_hook *hook, void *address,
                                               const union coala_word *arguments) {
     int error = errno;
-    struct module module = module_at(address);
+    struct coala_module module = module_at(address);
     void *function = resolve(hook, module);
     if (!function && !(function = bundled(hook))) {
         /* The dynamic linker would have ended the program in the same way. */
@@ -152,7 +130,7 @@ __attribute__((cold)) static void meet_caller(struct coala_hook *hook, void *add
 }
 
 void coala_intercept(struct coala_hook *hook, void *caller, const union coala_word *arguments) {
-    const struct coala_original *original = known_original(hook, caller);
+    const struct coala_original *original = coala_known_original(hook, caller);
     if (original)
         coala_call(original, arguments);
     else
@@ -176,11 +154,11 @@ void *coala_hook_for_slot(const char *symbol, void **slot) {
         hook++;
     if (!hook->symbol || *slot == hook->function)
         return NULL;
-    struct module module = module_at(slot);
-    const struct coala_original *original = known_original(hook, slot);
+    struct coala_module module = module_at(slot);
+    const struct coala_original *original = coala_known_original(hook, slot);
     if (!original) {
         /* A slot that is bound lazily points into its own module until the first call. */
-        void *function = holds(module, *slot) ? resolve(hook, module) : *slot;
+        void *function = coala_holds(module, *slot) ? resolve(hook, module) : *slot;
         original = function ? add_caller(hook, module, function) : NULL;
     }
     return original && !original->blas->excuse ? hook->function : NULL;

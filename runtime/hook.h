@@ -6,6 +6,17 @@
 
 #include "original.h"
 
+struct coala_module {
+    uintptr_t start, end;
+    const char *path; /* empty for the program, null for generated code */
+};
+
+struct coala_caller {
+    struct coala_caller *next;
+    struct coala_module module;
+    const struct coala_original *original;
+};
+
 struct coala_hook {
     const char *symbol;
     const struct coala_entry *entry;
@@ -16,7 +27,20 @@ struct coala_hook {
 
 extern struct coala_hook coala_hooks[]; /* ends with a null symbol */
 
-/* The body of every hook. `caller` is an address in the calling module. */
+static inline bool coala_holds(struct coala_module module, const void *address) {
+    return (uintptr_t)address - module.start < module.end - module.start;
+}
+
+/* What the module at an address means by the hook's name; null until it has called. */
+static inline const struct coala_original *coala_known_original(const struct coala_hook *hook,
+                                                                void *address) {
+    for (const struct coala_caller *caller = hook->callers; caller; caller = caller->next)
+        if (coala_holds(caller->module, address))
+            return caller->original;
+    return NULL;
+}
+
+/* What a hook does with any call but a tiny one. `caller` is an address in the calling module. */
 void coala_intercept(struct coala_hook *hook, void *caller, const union coala_word *arguments);
 
 /* What a compiled site's `original` leads to in the end, when it is only a hook or a stub in the

@@ -35,18 +35,4 @@ static inline struct coala_routine *coala_original_routine(const struct coala_or
     return &original->blas->routines[coala_operation_index(original->callee.entry->operation)];
 }
 
-/* A cheap measure of a call's work: the product of its sizes. It reads their low 32 bits, and so
- * may take a huge call for a tiny one, which then goes to its original. */
-static inline uint64_t coala_volume(const struct coala_entry *entry,
-                                    const union coala_word *arguments) {
-    uint64_t volume = 1;
-    for (int i = 0; i < entry->size_count; i++) {
-        union coala_word word = arguments[entry->size_positions[i]];
-        uint32_t size = entry->fortran ? *(const uint32_t *)word.pointer : (uint32_t)word.integer;
-        if (__builtin_mul_overflow(volume, size, &volume))
-            return UINT64_MAX - 1;
-    }
-    return volume;
-}
-
 #endif

@@ -19,8 +19,10 @@ static uint64_t every_call(void) {
     return UINT64_MAX;
 }
 
-static const struct coala_policy host = {
-    .choose = keep_original, .floor = every_call, .reason = "the policy is host"};
+static const struct coala_policy host = {.choose = keep_original,
+                                         .floor = every_call,
+                                         .is_hands_off = true,
+                                         .reason = "the policy is host"};
 
 static const struct coala_policy *_Atomic current = &host;
 

@@ -29,6 +29,7 @@ struct coala_policy {
                    const struct coala_task *task, int64_t now, struct coala_decision *decision);
     /* Null, or what gives the volume below which it always keeps the original. */
     uint64_t (*floor)(void);
+    bool is_hands_off; /* every call is to reach its original just as it was made */
     const struct coala_library *library; /* of "prefer:" */
     const char *reason;
 };

@@ -14,13 +14,13 @@
 #include "trace.h"
 
 /* Waiting for Python's lock to learn a line number can take 5 ms, which only such a task hides. */
-static const uint64_t LONG_VOLUME = UINT64_C(1) << 27;
+static const size_t LONG_BYTES = 4 << 20;
 
 /* A task with all that happens to it. A thread has one, since a call made inside another, such as
  * CBLAS calling Fortran, goes straight to its original. */
 struct call {
     struct coala_task task; /* first, so that each is the other */
-    bool is_live;
+    bool is_live, drops_inputs;
     const struct coala_original *original;
     const union coala_word *arguments;
     const char *where;
@@ -73,14 +73,15 @@ static bool capture(struct call *call) {
     if (!excuse)
         excuse = coala_task_read(&call->task, &original->callee, call->arguments);
     bool is_recorded = coala_trace_is_on();
-    if (excuse && !is_recorded)
+    /* BLAS promises that a NaN in the inputs does not matter then, but OpenBLAS's kernels for small
+     * matrices multiply it by the zero. */
+    call->drops_inputs = excuse == coala_zero_factor && !coala_policy()->is_hands_off;
+    if (excuse && !is_recorded && !call->drops_inputs)
         return false;
 
     call->where = original->where;
     if (is_recorded && original->is_hook) {
-        bool is_long =
-            !excuse && coala_volume(original->callee.entry, call->arguments) >= LONG_VOLUME;
-        const char *line = coala_python_line(is_long);
+        const char *line = coala_python_line(!excuse && coala_task_bytes(&call->task) > LONG_BYTES);
         call->where = line ? line : call->where;
     }
     /* These may not return to us: the program's own xerbla can jump or throw. */
@@ -99,8 +100,8 @@ static bool capture(struct call *call) {
     return true;
 }
 
-static struct coala_task *probe(const struct coala_original *original,
-                                const union coala_word *arguments) {
+__attribute__((noinline)) static struct coala_task *probe(const struct coala_original *original,
+                                                          const union coala_word *arguments) {
     int error = errno;
     struct call *call = thread_call();
     bool is_captured = false;
@@ -115,14 +116,8 @@ static struct coala_task *probe(const struct coala_original *original,
     return is_captured ? &call->task : NULL;
 }
 
-/* All that a tiny call pays. The arguments of a function that is no BLAS are not even read. */
-static inline bool is_below_floor(const struct coala_original *original,
-                                  const union coala_word *arguments) {
-    return original->callee.integer_bits &&
-           coala_volume(original->callee.entry, arguments) < coala_floor;
-}
-
-__attribute__((cold)) static const struct coala_original *meet_site(struct coala_site *site) {
+__attribute__((cold, noinline)) static const struct coala_original *
+meet_site(struct coala_site *site) {
     static const struct coala_original unknown;
     int error = errno;
     const struct coala_entry *entry = coala_entry_named(site->symbol);
@@ -142,8 +137,10 @@ COALA_EXPORT struct coala_task *coala_probe(struct coala_site *site,
     const struct coala_original *original = __atomic_load_n(&site->state, __ATOMIC_ACQUIRE);
     if (!original)
         original = meet_site(site);
-    return is_below_floor(original, arguments) || !original->blas ? NULL
-                                                                  : probe(original, arguments);
+    /* The arguments of a function that is no BLAS are not even read. */
+    if (original->callee.integer_bits && original->callee.entry->is_below_floor(arguments))
+        return NULL;
+    return original->blas ? probe(original, arguments) : NULL;
 }
 
 COALA_EXPORT void coala_to_device(struct coala_task *task, int operand) {
@@ -158,7 +155,14 @@ COALA_EXPORT void coala_run(struct coala_task *task) {
     if (is_offloaded(call) && coala_offload_begin(offload) &&
         coala_offload_upload(offload, call->operands_on_host) && coala_offload_compute(offload))
         return;
-    call->original->callee.entry->invoke(call->original->callee.function, call->arguments);
+    const struct coala_callee *callee = &call->original->callee;
+    if (call->drops_inputs) {
+        struct coala_task rest = *task;
+        rest.shape.sizes[task->operation->cancelled_size] = 0;
+        coala_task_call(&rest, callee);
+    } else {
+        callee->entry->invoke(callee->function, call->arguments);
+    }
 }
 
 struct output {
@@ -228,8 +232,7 @@ COALA_EXPORT void coala_release(struct coala_task *task) {
 }
 
 void coala_call(const struct coala_original *original, const union coala_word *arguments) {
-    struct coala_task *task =
-        is_below_floor(original, arguments) ? NULL : probe(original, arguments);
+    struct coala_task *task = probe(original, arguments);
     if (!task) {
         original->callee.entry->invoke(original->callee.function, arguments);
         return;

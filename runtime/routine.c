@@ -53,13 +53,8 @@ const char *coala_routine_declines(const struct coala_routine *routine,
     if ((problem = routine->problem) || (problem = device->problem) ||
         (problem = coala_process_ending()))
         return problem;
-    if (device->kind && device->is_open) {
-        size_t bytes = 0;
-        for (int i = 0; i < task->operation->operand_count; i++)
-            bytes += coala_operand_bytes(&task->operands[i]);
-        if (bytes > device->memory_bytes)
-            return "the operands do not fit in its memory";
-    }
+    if (device->kind && device->is_open && coala_task_bytes(task) > device->memory_bytes)
+        return "the operands do not fit in its memory";
     return routine->library->declines ? routine->library->declines(task) : NULL;
 }
 

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "coala.h"
 #include "table_limits.h"
@@ -32,7 +33,7 @@ struct coala_operation {
     const char *size_names[COALA_MAX_SIZES];
     struct coala_option_rule options[COALA_MAX_OPTIONS];
     struct coala_operand_rule operands[COALA_MAX_OPERANDS];
-    int trivial_if_zero; /* a scalar */
+    int factor, cancelled_size; /* a scalar that, when zero, acts as if that size were zero */
     double (*flops)(const int64_t *sizes);
 };
 
@@ -55,9 +56,13 @@ struct coala_entry {
     const char *name;
     const struct coala_operation *operation;
     bool fortran;
-    uint8_t parameter_count, size_count, size_positions[COALA_MAX_SIZES];
+    int parameter_count;
     /* What each parameter means to the equivalent column-major task. */
     struct coala_parameter column_major[COALA_MAX_PARAMETERS], row_major[COALA_MAX_PARAMETERS];
+    /* All that a tiny call pays: whether the product of its sizes is below coala_floor, and its
+     * factor is not zero. It may take a huge call for a tiny one, which then goes to its original.
+     */
+    bool (*is_below_floor)(const union coala_word *arguments);
     void (*invoke)(void *function, const union coala_word *arguments);
 };
 
@@ -72,6 +77,17 @@ const struct coala_entry *coala_fortran_entry(const struct coala_operation *oper
 
 static inline int coala_operation_index(const struct coala_operation *operation) {
     return (int)(operation - coala_operations);
+}
+
+/* These two are for the generated code. */
+static inline uint32_t coala_bits_at(const void *place, size_t offset) {
+    uint32_t bits;
+    memcpy(&bits, (const char *)place + offset, sizeof bits);
+    return bits;
+}
+
+static inline uint64_t coala_times(uint64_t volume, uint32_t size) {
+    return (volume > UINT32_MAX ? UINT32_MAX : volume) * size;
 }
 
 #endif

@@ -8,6 +8,7 @@ enum { CBLAS_ROW_MAJOR = 101, CBLAS_COLUMN_MAJOR = 102 };
 static const int64_t MOST_ELEMENTS = INT64_C(1) << 40;
 
 const char coala_invalid_arguments[] = "the arguments are invalid";
+const char coala_zero_factor[] = "there is nothing to multiply, as the factor is zero";
 
 static int64_t read_integer(union coala_word word, bool by_reference, int bits) {
     if (bits == 64)
@@ -95,13 +96,19 @@ static bool read_arguments(struct coala_task *task, const struct coala_callee *c
     return true;
 }
 
-static bool is_trivial(const struct coala_task *task) {
+size_t coala_task_bytes(const struct coala_task *task) {
+    size_t bytes = 0;
+    for (int i = 0; i < task->operation->operand_count; i++)
+        bytes += coala_operand_bytes(&task->operands[i]);
+    return bytes;
+}
+
+static bool is_empty(const struct coala_task *task) {
     const struct coala_operation *operation = task->operation;
     for (int i = 0; i < operation->size_count; i++)
         if (task->shape.sizes[i] == 0)
             return true;
-    return operation->trivial_if_zero >= 0 &&
-           is_zero(&task->scalars[operation->trivial_if_zero], operation);
+    return false;
 }
 
 const char *coala_task_read(struct coala_task *task, const struct coala_callee *callee,
@@ -124,8 +131,10 @@ const char *coala_task_read(struct coala_task *task, const struct coala_callee *
     for (const struct coala_operand *operand = first; operand < end; operand++)
         if (operand->leading < 1 || operand->leading < operand->rows)
             return coala_invalid_arguments;
-    if (is_trivial(task))
+    if (is_empty(task))
         return "there is nothing to multiply";
+    if (operation->factor >= 0 && is_zero(&task->scalars[operation->factor], operation))
+        return coala_zero_factor;
     for (const struct coala_operand *operand = first; operand < end; operand++) {
         if (operand->leading > INT32_MAX || operand->columns > INT32_MAX ||
             operand->rows * operand->columns > MOST_ELEMENTS)

@@ -47,8 +47,10 @@ static inline size_t coala_operand_bytes(const struct coala_operand *operand) {
     return (size_t)operand->rows * (size_t)operand->columns * operand->element_bytes;
 }
 
-/* The reason that coala_task_read gives for arguments that the BLAS standard forbids. */
-extern const char coala_invalid_arguments[];
+size_t coala_task_bytes(const struct coala_task *task);
+
+/* Two of coala_task_read's reasons, which callers tell by their address. */
+extern const char coala_invalid_arguments[], coala_zero_factor[];
 
 /* Reads a call's arguments. Returns null, or the reason why only the original may have them. */
 const char *coala_task_read(struct coala_task *task, const struct coala_callee *callee,

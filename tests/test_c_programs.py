@@ -42,7 +42,7 @@ def test_invalid_arguments_reach_the_original(door, device_library):
 
 
 def test_nothing_to_multiply(door, device_library):
-    command = door("edges.c", *debian_blas("blas/libblas.so.3"))
+    command = door("edges.c", *OPENBLAS)
     assert prefer(device_library, *command, "trivial").calls(reason="nothing to multiply") == 3
 
 

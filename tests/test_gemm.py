@@ -114,3 +114,17 @@ def test_no_panel_is_lost_between_threads(device_library):
             expected += step
             assert np.array_equal(np.matmul(a, b, out=c), expected)
     assert calls(run.report().rows, device=DEVICES[device_library]) == rounds
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS)
+@pytest.mark.parametrize("precision", "sdcz")
+@pytest.mark.parametrize(("side", "beta"), [(4, 2), (64, 0), (64, 1), (300, -1j)])
+def test_alpha_zero_reads_no_input(precision, convention, side, beta):
+    """By the default policy and without a trace, so that small calls take their shortest way."""
+    gemm = Gemm(precision, convention, "T", "N", side, side + 1, side + 2, alpha=-0.0, beta=beta)
+    expected = gemm.beta * gemm.c
+    gemm.a[...] = gemm.b[...] = np.nan
+    if not gemm.beta:
+        gemm.c[...] = np.nan
+    gemm.call()
+    np.testing.assert_array_equal(gemm.c, expected)

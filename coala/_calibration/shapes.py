@@ -46,7 +46,7 @@ def square(operation: Operation, side: int, options: list[int] | None = None) ->
 
 def _sizes(count: int, generator: random.Random) -> list[int]:
     def side(lowest: float, highest: float) -> int:
-        return round(lowest * (highest / lowest) ** generator.random())
+        return round(lowest * math.pow(highest / lowest, generator.random()))
 
     kind = generator.random()
     if kind < 0.15:  # about square
