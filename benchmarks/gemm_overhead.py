@@ -3,9 +3,7 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 from programs import COALA
@@ -15,7 +13,13 @@ from coala._runtime import profile_in_use
 from coala._tables import table
 
 ROUNDS = 41
-SCRIPT = "import numpy\n{}\na = numpy.ones((8, 8))\nassert (a @ a.copy())[0, 0] == 8\n"
+SCRIPT = """
+import time, numpy
+start = time.perf_counter()
+{}
+numpy.ones((8, 8)) @ numpy.ones((8, 8))
+print((time.perf_counter() - start) * 1e3)
+"""
 
 
 def printed_number(command, variables):
@@ -54,12 +58,9 @@ def main(options):
     plain, contestants = doors("calls", "1", "same")
     contestants["coala run"] = ([*COALA, "run", *plain], {})
     rows += compare("whole small program, ms", milliseconds, plain, contestants)
-    with tempfile.TemporaryDirectory() as folder:
-        plain, shimmed = Path(folder, "plain.py"), Path(folder, "shimmed.py")
-        plain.write_text(SCRIPT.format(""))
-        shimmed.write_text(SCRIPT.format("import coala; coala.install()"))
-        contestants = {"install()": ([sys.executable, shimmed], {})}
-        rows += compare(
-            "whole numpy script, ms", milliseconds, [sys.executable, plain], contestants
-        )
+    plain, shimmed = (
+        [sys.executable, "-P", "-c", SCRIPT.format(line)]
+        for line in ("", "import coala; coala.install()")
+    )
+    rows += compare("numpy's first product, ms", printed_number, plain, {"shim": (shimmed, {})})
     print(table(["", "door", ">plain", ">with COALA"], rows))

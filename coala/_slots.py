@@ -51,15 +51,18 @@ def _blas_slots(path: str) -> list[tuple[bytes, int]]:
     wanted = {names.find(symbol + b"\0"): symbol for symbol in _runtime.hook_symbols()}
     if wanted.keys() == {-1}:
         return []
-    slots = []
-    for table, size in _RELOCATION_TABLES:
-        relocations = ctypes.string_at(address(table), section[size]) if table in section else b""
-        for offset, kind, index, _ in struct.iter_unpack("QIIq", relocations):
-            if kind in _SLOT_TYPES:
-                entry = ctypes.c_uint32.from_address(address(_DT_SYMTAB) + index * _SYMBOL_BYTES)
-                if entry.value in wanted:
-                    slots.append((wanted[entry.value], base + offset))
-    return slots
+    # Each symbol begins with the offset of its name.
+    name_offsets = ctypes.cast(address(_DT_SYMTAB), ctypes.POINTER(ctypes.c_uint32))
+    relocations = b"".join(
+        ctypes.string_at(address(table), section[size])
+        for table, size in _RELOCATION_TABLES
+        if table in section
+    )
+    return [
+        (symbol, base + offset)
+        for offset, kind, index, _ in struct.iter_unpack("QIIq", relocations)
+        if kind in _SLOT_TYPES and (symbol := wanted.get(name_offsets[index * _SYMBOL_BYTES // 4]))
+    ]
 
 
 def _is_writable(address: int) -> bool:

@@ -1,5 +1,6 @@
 """The calibration from end to end, and what it prints."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +20,8 @@ from .._install import RUNTIME, native_file
 from ..routines.table import OPERATIONS
 from .measure import Measurements, find_places, measure
 
-_TRAINING_SHARE = 0.1
+_TRAINING_SECONDS = 1.2  # for one routine on one core, with all folds
+_MOST_TRAINING_SHARE = 0.1
 _SAVING_SECONDS = 0.7
 
 
@@ -86,7 +88,9 @@ def calibrate(seconds: float, output: TextIO) -> None:
             found = pool.submit(find_places, start + seconds)
             from .learn import bus_of, learn  # which takes a second or two as well
         places = [place for place in found.result() if not place.problem]
-        everything = measure(places, threads, end - seconds * _TRAINING_SHARE, announce)
+        rounds = math.ceil(len(places) * len(OPERATIONS) / threads)
+        training = min(rounds * _TRAINING_SECONDS, seconds * _MOST_TRAINING_SHARE)
+        everything = measure(places, threads, end - training, announce)
         announce("training the networks")
     models = learn(everything, threads, end)
     if not any(model.device == "host" for model in models):

@@ -46,7 +46,10 @@ class Measurements:
                 case {"bus": point}:
                     self.bus.append(BusPoint(*point))
         for (name, values, flops), times in passes.items():
-            sample = Sample(list(values), flops, statistics.median_low(times))
+            # The mean rate, without the slowest pass. A median would jump between two speeds where
+            # cores are shared with other guests of a virtual machine.
+            seconds = statistics.harmonic_mean(sorted(times)[:-1] or times)
+            sample = Sample(list(values), flops, seconds)
             self.samples.setdefault(name, []).append(sample)
 
 

@@ -29,7 +29,7 @@ from .shapes import MOST_OPERAND_BYTES, Shape, random_shapes, square
 
 # A machine's speed drifts from one second to the next, and a first run may compile a kernel. So
 # every shape is timed in several passes, each time as the best of a few runs.
-_PASSES = 3
+_HOST_PASSES, _DEVICE_PASSES = 5, 3
 _MOST_RUNS = 3
 _SECONDS_OF_RUNS = 0.002  # after which a shape is not run again in the same pass
 _SLOW_MEMORY = 5e9  # bytes a second, for guessing how long a sample will take
@@ -112,9 +112,13 @@ def _first_call(place: Place, operation: Operation, memory: Memory) -> None:
     _tell(operation=operation.name, first_seconds=max(0, times[0] - times[1]))
 
 
+def _passes(place: Place) -> int:
+    return _HOST_PASSES if place.device == "host" else _DEVICE_PASSES
+
+
 def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: float) -> list[Shape]:
     """Samples new shapes for as long as there will be time for their other passes."""
-    longest = (deadline - time.monotonic()) / _PASSES / 20
+    longest = (deadline - time.monotonic()) / _passes(place) / 15
     shapes: list[Shape] = []
     rate = spent = 0.0
 
@@ -135,7 +139,7 @@ def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: fl
 
     generator = random.Random(f"{operation.name} {place.library}")
     for shape in random_shapes(operation, generator):
-        if time.monotonic() + (_PASSES - 1) * spent > deadline:
+        if time.monotonic() + (_passes(place) - 1) * spent > deadline:
             break
         guess = shape.flops / rate + sum(shape.operand_bytes) / _SLOW_MEMORY
         # Long samples are taken less often, or a few of them would use all the time.
@@ -146,7 +150,7 @@ def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: fl
 
 def _sample_routine(place: Place, operation: Operation, memory: Memory, deadline: float) -> None:
     shapes = _first_pass(place, operation, memory, deadline)
-    for _ in range(_PASSES - 1):
+    for _ in range(_passes(place) - 1):
         for shape in random.sample(shapes, len(shapes)):
             if time.monotonic() > deadline:
                 return
