@@ -2,58 +2,85 @@
 
 #include <stdlib.h>
 
+#include "text.h"
+
 enum {
     ONE = 1024,
     LARGEST_SCALE = 1000 * ONE,
-    TOLERANCE_PERCENT = 125,
+    SMALL_ERROR = ONE * 5 / 4,
+    GROSS_ERROR = ONE * 5 / 2,
     /* So that a spike, or a first call that loads kernels, changes nothing. */
     STREAK = 3,
 };
 
-struct coala_correction *coala_correction_for(struct coala_correction classes[COALA_TIME_CLASSES],
-                                              int64_t predicted) {
-    int index = 0;
-    for (int64_t bound = 32000; predicted >= bound && index < COALA_TIME_CLASSES - 1; bound *= 8)
-        index++;
-    return &classes[index];
+struct covering {
+    uint64_t key;
+    struct coala_correction *by_shape, *by_time;
+};
+
+static struct covering covering(struct coala_corrections *corrections,
+                                const struct coala_shape *shape, int64_t predicted) {
+    uint64_t key = coala_mix(shape, sizeof *shape);
+    int class = 0;
+    for (int64_t bound = 32000; predicted >= bound && class < COALA_TIME_CLASSES - 1; bound *= 8)
+        class++;
+    return (struct covering){key, &corrections->by_shape[key >> (64 - COALA_CORRECTED_SHAPE_BITS)],
+                             &corrections->by_time[class]};
 }
 
-int64_t coala_corrected(const struct coala_correction *correction, int64_t predicted, int64_t now,
-                        int64_t *until) {
-    int64_t lapses = correction->until;
-    if (now >= lapses)
+static const struct coala_correction *in_force(struct covering found, int64_t now) {
+    if (now < found.by_shape->until && found.by_shape->key == found.key)
+        return found.by_shape;
+    return now < found.by_time->until ? found.by_time : NULL;
+}
+
+int64_t coala_corrected(struct coala_corrections *corrections, const struct coala_shape *shape,
+                        int64_t predicted, int64_t now, int64_t *until) {
+    const struct coala_correction *correction =
+        in_force(covering(corrections, shape, predicted), now);
+    if (!correction)
         return predicted;
-    if (lapses < *until)
-        *until = lapses;
+    int64_t lapses = correction->until;
+    *until = lapses < *until ? lapses : *until;
     return (int64_t)((__int128)predicted * correction->scale / ONE);
 }
 
-bool coala_observe(struct coala_correction *correction, int64_t predicted, int64_t observed,
-                   int64_t now) {
-    int64_t current = now < correction->until ? correction->scale : ONE;
-    int64_t scale = observed * ONE / (predicted + 1) + 1;
-    if (scale > LARGEST_SCALE)
-        scale = LARGEST_SCALE;
-    int sign =
-        (scale * 100 > current * TOLERANCE_PERCENT) - (current * 100 > scale * TOLERANCE_PERCENT);
-
+/* After a streak of scales on one side of the expected one, adopts the mildest of them. */
+static bool learn(struct coala_correction *correction, int64_t expected, int64_t tolerance,
+                  int64_t scale, int64_t until) {
+    int sign = (scale * ONE > expected * tolerance) - (expected * ONE > scale * tolerance);
     int streak = correction->streak;
-    if (streak * sign <= 0) {
-        if (streak == 0 && sign == 0)
-            return false;
-        streak = 0;
-    }
-    if (streak == 0 || sign * scale < sign * correction->mildest_scale)
+    if (streak == 0 && sign == 0)
+        return false;
+    streak = streak * sign > 0 ? streak + sign : sign;
+    if (streak == sign || sign * scale < sign * correction->mildest_scale)
         correction->mildest_scale = scale;
-    streak += sign;
     correction->streak = streak % STREAK;
     if (abs(streak) < STREAK)
         return false;
+    correction->scale = correction->mildest_scale;
+    correction->until = until;
+    return true;
+}
 
+bool coala_observe(struct coala_corrections *corrections, const struct coala_shape *shape,
+                   int64_t predicted, int64_t observed, int64_t now) {
+    struct covering found = covering(corrections, shape, predicted);
+    if (found.by_shape->key != found.key) {
+        found.by_shape->until = 0;
+        found.by_shape->streak = 0;
+        found.by_shape->key = found.key;
+    }
+    int64_t scale = observed * ONE / (predicted + 1) + 1;
+    scale = scale < LARGEST_SCALE ? scale : LARGEST_SCALE;
     /* A routine that is no longer chosen is no longer timed, so its correction has to lapse. That
      * happens late enough that learning it again costs at most a hundredth of the run. */
     int64_t lifetime = 100 * STREAK * observed;
-    correction->scale = correction->mildest_scale;
-    correction->until = now + (lifetime > 1000000000 ? lifetime : 1000000000);
-    return true;
+    int64_t until = now + (lifetime > 1000000000 ? lifetime : 1000000000);
+
+    const struct coala_correction *current = in_force(found, now);
+    int64_t for_shape = current ? current->scale : ONE;
+    int64_t for_time = now < found.by_time->until ? found.by_time->scale : ONE;
+    bool has_changed = learn(found.by_shape, for_shape, SMALL_ERROR, scale, until);
+    return learn(found.by_time, for_time, GROSS_ERROR, scale, until) || has_changed;
 }

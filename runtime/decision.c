@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "process.h"
+#include "text.h"
 
 /* Policies compute in floating point, which must raise no flag and set off no trap. On x86-64 the
  * standard calls also save the x87 unit, which they do not use, and take ten times as long. */
@@ -26,15 +27,6 @@ typedef fenv_t float_state;
 #define hide_flags feholdexcept
 #define restore_flags fesetenv
 #endif
-
-static struct coala_memory *place_of(struct coala_decisions *decisions,
-                                     const struct coala_question *question) {
-    uint64_t words[sizeof *question / sizeof(uint64_t)], hash = 0;
-    memcpy(words, question, sizeof words);
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
-        hash = (hash ^ hash >> 32 ^ words[i]) * 0x9e3779b97f4a7c15;
-    return &decisions->memories[hash >> (64 - COALA_REMEMBERED_BITS)];
-}
 
 static void ask_policy(struct coala_memory *memory, const struct coala_task *task, int64_t *now) {
     const struct coala_original *original = memory->question.original;
@@ -63,7 +55,8 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
                                     const struct coala_task *task, const char *excuse,
                                     int64_t *now) {
     struct coala_question question = {original, where, excuse, task->shape};
-    struct coala_memory *memory = place_of(decisions, &question);
+    struct coala_memory *memory =
+        &decisions->memories[coala_mix(&question, sizeof question) >> (64 - COALA_REMEMBERED_BITS)];
     struct coala_decision *decision = &memory->decision;
     if (memory->epoch != coala_epoch || *now >= decision->valid_until ||
         memcmp(&memory->question, &question, sizeof question) != 0) {
@@ -76,10 +69,4 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
     if (awaited && (awaited->missed += decision->saving) >= decision->opening)
         coala_routine_open_in_background(awaited, &task->shape);
     return decision;
-}
-
-void coala_learn(const struct coala_decision *decision, int64_t nanoseconds, int64_t now) {
-    if (decision->correction &&
-        coala_observe(decision->correction, decision->uncorrected, nanoseconds, now))
-        coala_forget_decisions();
 }

@@ -28,7 +28,4 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
                                     const struct coala_task *task, const char *excuse,
                                     int64_t *now);
 
-/* Takes note of how long a task took. */
-void coala_learn(const struct coala_decision *decision, int64_t nanoseconds, int64_t now);
-
 #endif

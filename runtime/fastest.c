@@ -54,15 +54,16 @@ static void choose_among(const struct coala_forecast *forecast, struct coala_dec
     decision->predicted = best->predicted;
     decision->valid_until = forecast->valid_until;
     if (is_contested(forecast, best)) {
-        decision->correction = best->correction;
+        decision->corrections = best->corrections;
         decision->uncorrected = best->transfer + best->compute;
     }
-    if (once_open != best) {
+    /* Nothing is opened for a gain that may be no more than a prediction's error. */
+    if (once_open->predicted < best->predicted - best->predicted / 8) {
         decision->reason = once_open->routine->unpaid;
         decision->awaited = once_open->routine;
         decision->saving = best->predicted - once_open->predicted;
         decision->opening = once_open->opening;
-    } else if (if_usable != best) {
+    } else if (if_usable->problem) {
         decision->reason =
             coala_text("%s cannot take it: %s", if_usable->routine->title, if_usable->problem);
     }

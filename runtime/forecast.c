@@ -48,6 +48,7 @@ static const char *problem_with(const struct coala_model *model, const struct co
 }
 
 struct demand {
+    const struct coala_shape *shape;
     struct coala_features features;
     float flops, bytes[2]; /* by direction */
 };
@@ -65,8 +66,9 @@ static struct coala_candidate *add_candidate(struct coala_forecast *forecast,
             nanoseconds(bus_seconds(model->bus, COALA_TO_DEVICE, demand->bytes[COALA_TO_DEVICE]) +
                         bus_seconds(model->bus, COALA_TO_HOST, demand->bytes[COALA_TO_HOST]));
     int64_t sum = candidate->transfer + candidate->compute;
-    candidate->correction = coala_correction_for(routine->corrections, sum);
-    candidate->predicted = coala_corrected(candidate->correction, sum, now, &forecast->valid_until);
+    candidate->corrections = model->bus ? model->corrections : &routine->corrections;
+    candidate->predicted =
+        coala_corrected(candidate->corrections, demand->shape, sum, now, &forecast->valid_until);
     return candidate;
 }
 
@@ -81,7 +83,8 @@ const char *coala_forecast(struct coala_forecast *forecast, struct coala_blas *b
     if (!own)
         return "the profile lacks this operation; run: coala calibrate";
 
-    struct demand demand = {.flops = (float)task->operation->flops(task->shape.sizes)};
+    struct demand demand = {.shape = &task->shape,
+                            .flops = (float)task->operation->flops(task->shape.sizes)};
     coala_features_of(&demand.features, task->operation, &task->shape);
     for (int i = 0; i < task->operation->operand_count; i++) {
         const struct coala_operand *operand = &task->operands[i];

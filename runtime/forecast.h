@@ -11,7 +11,7 @@ struct coala_candidate {
     int64_t transfer, compute; /* as the profile has them */
     int64_t predicted;         /* their sum, corrected by what this run has seen */
     int64_t opening;           /* on top of that, until it is ready */
-    struct coala_correction *correction;
+    struct coala_corrections *corrections;
 };
 
 struct coala_forecast {

@@ -12,7 +12,7 @@ struct coala_decision {
     int64_t valid_until;
 
     /* Null unless the task's time could change later decisions. */
-    struct coala_correction *correction;
+    struct coala_corrections *corrections;
     int64_t uncorrected;
 
     /* Null, or a faster routine that this one task does not repay opening. */

@@ -220,10 +220,13 @@ COALA_EXPORT void coala_release(struct coala_task *task) {
     if (hides_flags(call))
         fesetenv(&call->environment);
     bool is_recorded = coala_trace_is_on();
-    if (is_recorded || call->decision->correction) {
+    const struct coala_decision *decision = call->decision;
+    if (is_recorded || decision->corrections) {
         int64_t now = coala_now();
-        if (!call->offload.problem)
-            coala_learn(call->decision, now - call->start, now);
+        if (decision->corrections && !call->offload.problem &&
+            coala_observe(decision->corrections, &task->shape, decision->uncorrected,
+                          now - call->start, now))
+            coala_forget_decisions();
         if (is_recorded)
             record(call, now - call->start);
     }

@@ -46,6 +46,18 @@ static bool read_bus(struct coala_profile *profile, const struct record *record)
     return true;
 }
 
+/* One GPU may be both a CUDA and an OpenCL device. What slows the one down slows the other. */
+static struct coala_corrections *corrections_of(const struct coala_model *model,
+                                                const struct coala_models *earlier) {
+    const struct coala_bus *bus = model->bus;
+    for (const struct coala_model *twin = earlier->all; twin < earlier->all + earlier->count;
+         twin++)
+        if (twin->bus && twin->bus->description == bus->description &&
+            twin->bus->device->ordinal == bus->device->ordinal)
+            return twin->corrections;
+    return &model->routine->corrections;
+}
+
 /* What this release does not know, it passes over. */
 static bool read_model(struct coala_profile *profile, const struct record *record,
                        bool is_original) {
@@ -72,6 +84,8 @@ static bool read_model(struct coala_profile *profile, const struct record *recor
     if (!is_original && !(model.routine = coala_routine_of(library, device, operation)))
         return true;
     struct coala_models *models = &profile->models[coala_operation_index(operation)];
+    if (model.bus)
+        model.corrections = corrections_of(&model, models);
     if (models->count < COALA_MAX_MODELS)
         models->all[models->count++] = model;
     return true;

@@ -20,10 +20,11 @@ struct coala_bus {
 struct coala_model {
     struct coala_routine *routine; /* null for a BLAS that is only ever a program's original */
     const struct coala_bus *bus;   /* null on the host */
-    const char *build;             /* of a BLAS on the host */
-    float peak;                    /* flops a second */
-    float cold_seconds;            /* to open device and library, run once, and close at exit */
-    float first_seconds;           /* added to its first task, when those are open already */
+    struct coala_corrections *corrections; /* of a routine on a device */
+    const char *build;                     /* of a BLAS on the host */
+    float peak;                            /* flops a second */
+    float cold_seconds;  /* to open device and library, run once, and close at exit */
+    float first_seconds; /* added to its first task, when those are open already */
     struct coala_network network;
 };
 

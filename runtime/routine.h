@@ -19,7 +19,7 @@ struct coala_routine {
     _Atomic enum coala_state state;
     const char *_Atomic problem;
     _Atomic int64_t missed; /* the nanoseconds that it would have saved so far, had it been open */
-    struct coala_correction corrections[COALA_TIME_CLASSES];
+    struct coala_corrections corrections;
 };
 
 /* Names a routine without opening it. Null if there is no memory. */

@@ -174,7 +174,8 @@ struct coala_counts *coala_trace_row(const char *where, const struct coala_routi
     struct coala_row_key key = {where, reason, routine, {.sizes = {-1}}};
     if (shape)
         key.shape = *shape;
-    struct coala_row *_Atomic *bucket = &book.buckets[coala_hash(&key, sizeof key) % BUCKETS];
+    struct coala_row *_Atomic *bucket =
+        &book.buckets[(coala_mix(&key, sizeof key) >> 32) % BUCKETS];
     struct coala_counts *counts = find(*bucket, &key);
     if (counts)
         return counts;

@@ -88,9 +88,11 @@ def test_a_device_that_is_slower_than_predicted_is_left(products):
 
 
 def test_a_blas_that_calibration_never_saw_is_timed(door):
+    """Its error is so gross that it is put down to the library, and not to these shapes."""
     made_up.save(made_up.profile([made_up.model("openblas", 1e12)]))
-    outcome = run(*door("products.c", *debian_blas("blas/libblas.so.3")), *[200] * 5, traced=True)
-    assert (outcome.calls(library="blas"), outcome.calls(library="openblas")) == (3, 2)
+    sizes = 200, 201, 202, 203
+    outcome = run(*door("products.c", *debian_blas("blas/libblas.so.3")), *sizes, traced=True)
+    assert (outcome.calls(library="blas"), outcome.calls(library="openblas")) == (3, 1)
 
 
 def test_a_blas_that_calibration_saw_has_its_own_model(products):

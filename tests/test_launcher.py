@@ -131,5 +131,5 @@ def test_netlibs_tester_passes_on_the_device(device_library, name):
     plain = run(tester, **options).out
     outcome = coala("run", "--policy", f"prefer:{device_library}", tester, traced=True, **options)
     assert outcome.out == plain
-    assert sum("gemm" in line and "PASSED" in line for line in plain.splitlines()) == 3
+    assert sum("gemm " in line and "PASSED" in line for line in plain.splitlines()) == 3
     assert outcome.calls(device=DEVICES[device_library]) > 10_000

@@ -1,0 +1,69 @@
+"""runtime/correction.c by itself, on a made-up clock."""
+
+import ctypes
+from ctypes import c_int64
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from coala.routines.generate import limits_header
+
+MILLISECOND, SECOND = 10**6, 10**9
+
+
+@pytest.fixture(scope="module")
+def routine(build, tmp_path_factory):
+    """Makes routines that are predicted to take a millisecond for any size."""
+    folder = tmp_path_factory.mktemp("generated")
+    (folder / "table_limits.h").write_text(limits_header())
+    source = Path(__file__).parents[1] / "runtime/correction.c"
+    library = ctypes.CDLL(build(source, f"-I{folder}", "-shared", "-fPIC"))
+    library.coala_corrected.restype = c_int64
+
+    class Routine:
+        def __init__(self):
+            self.corrections, self.now = (c_int64 * 1024)(), SECOND
+
+        def call(self, function, size, *more):
+            return function(self.corrections, (c_int64 * 8)(size), c_int64(MILLISECOND), *more)
+
+        def run(self, size, *milliseconds):
+            for each in milliseconds:
+                nanoseconds = round(each * MILLISECOND)
+                self.now += nanoseconds
+                self.call(library.coala_observe, size, c_int64(nanoseconds), c_int64(self.now))
+
+        def predicted(self, size):
+            until = ctypes.byref(c_int64(2**62))
+            nanoseconds = self.call(library.coala_corrected, size, c_int64(self.now), until)
+            return pytest.approx(nanoseconds / MILLISECOND, rel=0.02)
+
+    return Routine
+
+
+@given(st.lists(st.tuples(st.floats(0.01, 400), st.floats(0.01, 400), st.floats(0.85, 1.2))))
+def test_spikes_change_nothing(routine, triples):
+    gemm = routine()
+    for triple in triples:
+        gemm.run(1, *triple)
+        assert gemm.predicted(1) == 1
+
+
+@pytest.mark.parametrize(
+    ("times", "same_shape", "other_shape"),
+    [((400, 1.5, 2), 1.5, 1), ((0.5, 0.1, 0.6), 0.6, 1), ((9, 4, 400), 4, 4), ((2, 0.5, 2), 1, 1)],
+)
+def test_a_streak_is_learnt_and_lapses(routine, times, same_shape, other_shape):
+    gemm = routine()
+    gemm.run(1, *times)
+    assert (gemm.predicted(1), gemm.predicted(2)) == (same_shape, other_shape)
+    gemm.now += max(SECOND, round(300 * times[-1] * MILLISECOND))
+    assert (gemm.predicted(1), gemm.predicted(2)) == (1, 1)
+
+
+def test_a_recovery_is_learnt(routine):
+    gemm = routine()
+    gemm.run(1, 5, 5, 5, 1, 1, 1)
+    assert (gemm.predicted(1), gemm.predicted(2)) == (1, 1)
