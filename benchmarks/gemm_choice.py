@@ -84,7 +84,7 @@ def random_shapes(_options):
 
     accuracy = {}
     for routine in info["profile"]["routines"]:
-        name = f"{routine['library']} on {routine['device']}"
+        name = f"{routine['library']}{' (system)' * routine['is_original']} on {routine['device']}"
         accuracy.setdefault(name, []).append(f"{routine['operation']} {routine['held_out_r2']:.3f}")
     print("Held-out R2 on utilisation:")
     print(*(f"  {name}: {', '.join(each)}" for name, each in accuracy.items()), sep="\n")
@@ -101,6 +101,7 @@ def plot(rates, path):
     axes.loglog(CURVE_SIDES, rates["COALA"], "ko", fillstyle="none", label="COALA")
     axes.set_xticks([200, 500, 1000, 2000, 5000, 10000], [200, 500, 1000, 2000, 5000, 10000])
     axes.set(xlabel="n", ylabel="Gflop/s, transfers included", title="Square dgemm")
+    axes.set_xticks([], minor=True)
     axes.grid(alpha=0.3)
     axes.legend()
     path.parent.mkdir(parents=True, exist_ok=True)

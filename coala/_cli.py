@@ -12,7 +12,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-DEFAULT_SECONDS = 60
 _FEWEST_SECONDS, _MOST_SECONDS = 5, 3600
 
 _COMMANDS = {
@@ -71,6 +70,8 @@ def _run(parser: _Parser, words: list[str], trace: str | None, report: bool) -> 
 
 
 def _calibrate(parser: _Parser, words: list[str]) -> None:
+    from ._calibration import DEFAULT_SECONDS
+
     help_text = f"the time budget (default {DEFAULT_SECONDS})"
     parser.add_argument(
         "--seconds", metavar="N", type=float, default=DEFAULT_SECONDS, help=help_text
@@ -92,12 +93,12 @@ def _print_json(value: object) -> None:
 def _info(parser: _Parser, words: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     options = parser.parse_args(words)
-    from ._info import describe, facts
+    from ._info import Info
 
     if options.json:
-        _print_json(facts())
+        _print_json(Info.gather().as_json())
     else:
-        print(describe())
+        print(Info.gather())
 
 
 def _explain(parser: _Parser, words: list[str]) -> None:
@@ -168,4 +169,6 @@ def main() -> int:
         print(f"coala: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        from ._children import die_of
+
+        return die_of(2)  # SIGINT, at once: threads that wait for samplers are not joined

@@ -1,13 +1,13 @@
 """`coala info`: this machine's devices, libraries and profile, and how to get what is missing."""
 
-from dataclasses import asdict
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 from . import _profile, _runtime
 from ._errors import Error
-from ._survey import survey
+from ._survey import Place, survey
 from ._tables import amount, duration, table
 from .policies.names import policy_names
 
@@ -42,69 +42,82 @@ def describe_profile(profile: _profile.Profile) -> str:
     return "\n\n".join(parts)
 
 
-def _profile_state() -> tuple[str, str, _profile.Profile | None]:
-    path, problem = _runtime.profile_in_use()
-    if problem:
-        return path, problem, None
-    try:
-        return path, "", _profile.load(Path(path))
-    except Error as error:
-        return path, str(error), None
+@dataclass(frozen=True)
+class Info:
+    machine: str
+    threads: int
+    places: list[Place]
+    path: str
+    problem: str
+    """With the profile."""
+    profile: _profile.Profile | None
 
+    @classmethod
+    def gather(cls) -> Self:
+        runtime, profile = _runtime.library(), None
+        path, problem = _runtime.profile_in_use()
+        try:
+            profile = None if problem else _profile.load(Path(path))
+        except Error as error:
+            problem = str(error)
+        machine = _runtime.text(runtime.coala_machine())
+        return cls(machine, runtime.coala_thread_limit(), survey(), path, problem, profile)
 
-def facts() -> dict[str, Any]:
-    """What `--json` prints."""
-    path, problem, profile = _profile_state()
-    places = survey()
-    devices = {"host": _runtime.text(_runtime.library().coala_machine())} | {
-        place.device: place.description
-        for place in places
-        if place.device != "host" and place.description
-    }
-    libraries = ("library", "device", "description", "file", "problem", "advice")
-    routines = ("operation", "library", "device", "held_out_r2")
-    return {
-        "version": version("coala-alloc"),
-        "threads": _runtime.library().coala_thread_limit(),
-        "policies": policy_names(),
-        "devices": [{"device": name, "description": text} for name, text in devices.items()],
-        "libraries": [{key: asdict(place)[key] or None for key in libraries} for place in places],
-        "profile": {
-            "path": path or None,
-            "problem": problem or None,
-            "created": profile and profile.created,
-            "threads": profile and profile.threads,
-            "routines": [
-                {key: getattr(model, key) for key in routines}
-                for model in (profile.models if profile else [])
+    @property
+    def devices(self) -> dict[str, str]:
+        named = (place for place in self.places if place.device != "host" and place.description)
+        return {"host": self.machine} | {place.device: place.description for place in named}
+
+    def is_calibrated(self, place: Place) -> bool:
+        return any(
+            (model.device, model.build) == (place.device, place.description)
+            for model in (self.profile.models if self.profile else [])
+        )
+
+    def as_json(self) -> dict[str, object]:
+        profile = self.profile
+        of_library = ("library", "device", "description", "file", "problem", "advice")
+        of_routine = ("operation", "library", "device", "is_original", "held_out_r2")
+        return {
+            "version": version("coala-alloc"),
+            "threads": self.threads,
+            "policies": policy_names(),
+            "devices": [{"device": name, "description": d} for name, d in self.devices.items()],
+            "libraries": [
+                {key: getattr(place, key) or None for key in of_library}
+                | {"calibrated": self.is_calibrated(place)}
+                for place in self.places
             ],
-        },
-    }
+            "profile": {
+                "path": self.path or None,
+                "problem": self.problem or None,
+                "created": profile and profile.created,
+                "threads": profile and profile.threads,
+                "routines": [
+                    {key: getattr(model, key) for key in of_routine}
+                    for model in (profile.models if profile else [])
+                ],
+            },
+        }
 
+    def _state_of(self, place: Place) -> str:
+        if place.problem:
+            return f"missing: {place.problem}" + f" ({place.advice})" * bool(place.advice)
+        if self.profile and not self.is_calibrated(place):
+            return f"{place.file}, which the profile lacks; run: coala calibrate"
+        return place.file
 
-def describe() -> str:
-    found = facts()
-    devices = [[device["device"], device["description"]] for device in found["devices"]]
-    libraries = [
-        [
-            library["library"],
-            library["device"],
-            ": ".join(filter(None, ("missing", library["problem"], library["advice"])))
-            if library["problem"]
-            else library["file"],
+    def __str__(self) -> str:
+        libraries = [[place.library, place.device, self._state_of(place)] for place in self.places]
+        parts = [
+            f"COALA {version('coala-alloc')}, {self.threads} threads\n"
+            f"Policies: {', '.join(policy_names())}",
+            table(["device", ""], list(self.devices.items())),
+            table(["library", "device", ""], libraries),
         ]
-        for library in found["libraries"]
-    ]
-    parts = [
-        f"COALA {found['version']}, {found['threads']} threads\n"
-        f"Policies: {', '.join(found['policies'])}",
-        table(["device", ""], devices),
-        table(["library", "device", ""], libraries),
-    ]
-    path, problem, profile = _profile_state()
-    if profile:
-        parts.append(f"Profile: {path}, made {profile.created} with {profile.threads} threads")
-        parts.append(describe_profile(profile))
-    else:
-        parts.append(f"Calls stay on the host under the default policy: {problem}")
-    return "\n\n".join(parts)
+        if profile := self.profile:
+            made = f"made {profile.created} with {profile.threads} threads"
+            parts += [f"Profile: {self.path}, {made}", describe_profile(profile)]
+        else:
+            parts.append(f"Calls stay on the host under the default policy: {self.problem}")
+        return "\n\n".join(parts)

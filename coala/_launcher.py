@@ -54,13 +54,12 @@ def _see_to_profile() -> None:
     if not problem:
         return
     if os.isatty(0) and os.isatty(2):
+        from ._calibration import DEFAULT_SECONDS
         from ._calibration.command import calibrate, writable_profile_path
-        from ._cli import DEFAULT_SECONDS
 
         try:
             writable_profile_path()
-            cause = problem.removesuffix("; run: coala calibrate")
-            print(f"coala: calibrating for {DEFAULT_SECONDS} s, since {cause}", file=sys.stderr)
+            print(f"coala: calibrating this machine, for {DEFAULT_SECONDS} s", file=sys.stderr)
             calibrate(DEFAULT_SECONDS, sys.stderr)
             return
         except (Error, OSError) as error:
@@ -85,22 +84,30 @@ def _start_trace(name: str, *, is_fresh: bool) -> str:
 
 def _run_and_wait(command: list[str], environment: dict[str, str]) -> int:
     """Returns the exit status, or the negative of the signal that ended the program."""
+    import subprocess
+
+    from ._children import die_with_parent
+
+    def prepare_child() -> None:
+        die_with_parent()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
     waited_for = _RELAYED_SIGNALS | {signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, waited_for)
     try:
-        child = os.posix_spawnp(
-            command[0], command, environment, setsigmask=mask, setsigdef=_RESTORED_SIGNALS
+        child = subprocess.Popen(
+            command, env=environment, close_fds=False, preexec_fn=prepare_child
         )
-        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+        while child.poll() is None:
             received = signal.sigtimedwait(waited_for, 1)
             # What has no sender came from the terminal, and has reached the program as well.
             if received and received.si_signo != signal.SIGCHLD and received.si_pid:
-                os.kill(child, received.si_signo)
+                child.send_signal(received.si_signo)
     finally:
         while signal.sigtimedwait(waited_for, 0):
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return os.waitstatus_to_exitcode(ended[1])
+    return child.returncode
 
 
 def _run_and_report(command: list[str], environment: dict[str, str]) -> int:
@@ -108,19 +115,26 @@ def _run_and_report(command: list[str], environment: dict[str, str]) -> int:
     from pathlib import Path
 
     from . import _trace
+    from ._children import die_of
     from ._report import Report
 
     with tempfile.TemporaryDirectory(prefix="coala-") as folder:
         trace = Path(environment.setdefault("COALA_TRACE", f"{folder}/trace"))
         trace.touch()
+        earlier_runs = trace.stat().st_size
         status = _run_and_wait(command, environment)
         if trace.exists():
-            print(Report.of(_trace.read(trace)), file=sys.stderr)
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    return status
+            print(Report.of(_trace.read(trace, earlier_runs)), file=sys.stderr)
+    return die_of(-status) if status < 0 else status
+
+
+def _environment() -> dict[str, str]:
+    """As the user gave it. Python sets LC_CTYPE for itself when the locale is C."""
+    environment = dict(os.environ)
+    with open("/proc/self/environ", "rb") as file:
+        given = dict(os.fsdecode(entry).partition("=")[::2] for entry in file.read().split(b"\0"))
+    environment.pop("LC_CTYPE", None)
+    return environment | {name: given[name] for name in given.keys() & {"LC_CTYPE"}}
 
 
 def run(
@@ -140,7 +154,7 @@ def run(
         variables["COALA_TRACE"] = _start_trace(trace, is_fresh=not adds_to_trace)
     if policy == "fastest":
         _see_to_profile()
-    environment = os.environ | variables
+    environment = _environment() | variables
     try:
         if report:
             return _run_and_report(command, environment)

@@ -26,6 +26,10 @@ class Place:
     problem: str = ""
     advice: str = ""
 
+    @property
+    def title(self) -> str:
+        return f"{self.library}{' (system)' * self.is_original} on {self.device}"
+
 
 def _identify(file: str) -> tuple[str, str]:
     """The name and build of a BLAS; empty if the file is none."""

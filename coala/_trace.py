@@ -57,9 +57,9 @@ def _chunk_rows(chunk: bytes, process: int) -> Iterator[Row]:
         position += size
 
 
-def parse(trace: bytes | mmap.mmap) -> Iterator[Row]:
+def parse(trace: bytes | mmap.mmap, offset: int = 0) -> Iterator[Row]:
     """Every whole row. A chunk that a full disk cut short ends where the next begins."""
-    start = trace.find(MAGIC, 0)
+    start = trace.find(MAGIC, offset)
     while 0 <= start <= len(trace) - _CHUNK.size:
         _, version, size, process = _CHUNK.unpack_from(trace, start)
         if version > VERSION:
@@ -79,13 +79,13 @@ def is_trace(path: Path) -> bool:
         return MAGIC.startswith(file.read(len(MAGIC)))
 
 
-def read(path: Path) -> Iterator[Row]:
+def read(path: Path, offset: int = 0) -> Iterator[Row]:
     size = path.stat().st_size
     if not is_trace(path):
         raise Error(f"{path} is not a trace. Make one with: coala run --trace FILE PROGRAM")
     if size:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as trace:
-            yield from parse(trace)
+            yield from parse(trace, offset)
 
 
 def rows_since(before: bytes, after: bytes) -> list[Row]:

@@ -86,7 +86,7 @@ static const char *run(struct coala_device *device, const struct coala_task *tas
 
 const struct coala_library coala_clblast = {
     .name = "clblast",
-    .advice = "apt install libclblast1",
+    .advice = "apt install libclblast1; then run: coala calibrate",
     .kind = &coala_opencl,
     .file = &file,
     .open = open_routine,

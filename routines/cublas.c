@@ -62,7 +62,8 @@ static const char *run(struct coala_device *device, const struct coala_task *tas
 
 const struct coala_library coala_cublas = {
     .name = "cublas",
-    .advice = "pip install nvidia-cublas (or nvidia-cublas-cu12 for drivers before 580)",
+    .advice = "pip install nvidia-cublas, or nvidia-cublas-cu12 for drivers before 580; then run: "
+              "coala calibrate",
     .kind = &coala_cuda,
     .file = &file,
     .open = open_routine,

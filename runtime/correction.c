@@ -11,6 +11,7 @@ enum {
     GROSS_ERROR = ONE * 5 / 2,
     /* So that a spike, or a first call that loads kernels, changes nothing. */
     STREAK = 3,
+    LONG_TASK = 100000000,
 };
 
 struct covering {
@@ -64,7 +65,7 @@ static bool learn(struct coala_correction *correction, int64_t expected, int64_t
 }
 
 bool coala_observe(struct coala_corrections *corrections, const struct coala_shape *shape,
-                   int64_t predicted, int64_t observed, int64_t now) {
+                   int64_t predicted, int64_t observed, int64_t now, bool is_guess) {
     struct covering found = covering(corrections, shape, predicted);
     if (found.by_shape->key != found.key) {
         found.by_shape->until = 0;
@@ -78,6 +79,12 @@ bool coala_observe(struct coala_corrections *corrections, const struct coala_sha
     int64_t lifetime = 100 * STREAK * observed;
     int64_t until = now + (lifetime > 1000000000 ? lifetime : 1000000000);
 
+    if (is_guess && observed > LONG_TASK && scale > 2 * GROSS_ERROR &&
+        now >= found.by_time->until) {
+        found.by_time->scale = scale;
+        found.by_time->until = until;
+        return true;
+    }
     const struct coala_correction *current = in_force(found, now);
     int64_t for_shape = current ? current->scale : ONE;
     int64_t for_time = now < found.by_time->until ? found.by_time->scale : ONE;

@@ -26,8 +26,9 @@ struct coala_corrections {
 int64_t coala_corrected(struct coala_corrections *corrections, const struct coala_shape *shape,
                         int64_t predicted, int64_t now, int64_t *until);
 
-/* Takes note of a task's time, beside its uncorrected prediction. True if a correction changed. */
+/* Takes note of a task's time, beside its uncorrected prediction. True if a correction changed.
+ * If the prediction `is_guess`, one long task that is far slower is not taken for a spike. */
 bool coala_observe(struct coala_corrections *corrections, const struct coala_shape *shape,
-                   int64_t predicted, int64_t observed, int64_t now);
+                   int64_t predicted, int64_t observed, int64_t now, bool is_guess);
 
 #endif

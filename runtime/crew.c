@@ -1,8 +1,6 @@
 #include "crew.h"
 
-#include <sched.h>
-#include <unistd.h>
-
+#include "machine.h"
 #include "process.h"
 
 /* In nanoseconds. */
@@ -14,15 +12,16 @@ enum {
 void coala_crew_init(struct coala_crew *crew, int size, bool (*do_piece)(void *argument),
                      void *argument) {
     *crew = (struct coala_crew){.do_piece = do_piece, .argument = argument, .size = size};
+    coala_allowed_cpus(&crew->cpus);
     sem_init(&crew->wanted, 0, 0);
 }
 
 /* When no core is idle, the kernel wakes a helper on the leader's, where it is only in the way. */
 static bool is_clear_of_leader(const struct coala_crew *crew) {
     int cpu = sched_getcpu();
-    cpu_set_t others;
-    if (cpu != crew->leader_cpu || sched_getaffinity(getpid(), sizeof others, &others) != 0)
+    if (cpu != crew->leader_cpu || cpu < 0)
         return true;
+    cpu_set_t others = crew->cpus;
     CPU_CLR(cpu, &others);
     return sched_setaffinity(0, sizeof others, &others) == 0;
 }

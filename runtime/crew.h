@@ -6,6 +6,7 @@
 #ifndef COALA_CREW_H
 #define COALA_CREW_H
 
+#include <sched.h>
 #include <semaphore.h>
 #include <stdbool.h>
 
@@ -15,6 +16,7 @@ struct coala_crew {
     void *argument;
     int size; /* without the leader */
 
+    cpu_set_t cpus;
     sem_t wanted;
     int hired;
     _Atomic int awake, leader_cpu;

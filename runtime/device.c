@@ -78,11 +78,11 @@ const char *coala_device_open(struct coala_device *device) {
 }
 
 const char *coala_device_enter(struct coala_device *device) {
-    return device->kind && device->kind->enter ? device->kind->enter(device) : NULL;
+    return device->kind ? device->kind->enter(device) : NULL;
 }
 
 void coala_device_leave(struct coala_device *device) {
-    if (device->kind && device->kind->leave)
+    if (device->kind)
         device->kind->leave(device);
 }
 

@@ -24,7 +24,7 @@ struct coala_device_kind {
     const char *(*count)(int *count);
     /* Fills in the device's description, is_cpu, memory_bytes and native. */
     const char *(*open)(struct coala_device *device);
-    /* Null, or what brackets each thread's use of the device. */
+    /* These bracket each thread's use of the device. */
     const char *(*enter)(struct coala_device *device);
     void (*leave)(struct coala_device *device);
     const char *(*allocate)(struct coala_device *device, size_t bytes, void **memory);

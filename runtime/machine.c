@@ -1,11 +1,10 @@
 #include "machine.h"
 
+#include <dirent.h>
 #include <glob.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -55,14 +54,27 @@ const char *coala_machine(void) {
     return with_files(text, "driver", "/sys/module/nvidia/version");
 }
 
+void coala_allowed_cpus(cpu_set_t *allowed) {
+    CPU_ZERO(allowed);
+    sched_getaffinity(0, sizeof *allowed, allowed);
+    DIR *threads = opendir("/proc/self/task");
+    for (struct dirent *thread; threads && (thread = readdir(threads));) {
+        cpu_set_t own;
+        if (sched_getaffinity(atoi(thread->d_name), sizeof own, &own) == 0)
+            CPU_OR(allowed, allowed, &own);
+    }
+    if (threads)
+        closedir(threads);
+}
+
 int coala_thread_limit(void) {
     /* In the order in which OpenBLAS reads them. */
     static const char *const variables[] = {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS",
                                             "OMP_NUM_THREADS"};
     cpu_set_t allowed;
-    int cpus = sched_getaffinity(getpid(), sizeof allowed, &allowed) == 0
-                   ? CPU_COUNT(&allowed)
-                   : (int)sysconf(_SC_NPROCESSORS_ONLN);
+    coala_allowed_cpus(&allowed);
+    /* The set is empty on a machine with more CPUs than it has room for. */
+    int cpus = CPU_COUNT(&allowed) ? CPU_COUNT(&allowed) : CPU_SETSIZE;
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         const char *value = getenv(variables[i]);
         long limit = value ? strtol(value, NULL, 10) : 0;

@@ -2,10 +2,15 @@
 #ifndef COALA_MACHINE_H
 #define COALA_MACHINE_H
 
+#include <sched.h>
+
 #include "table.h"
 
 /* The processor, the GPUs and NVIDIA's driver version, as one text. */
 COALA_EXPORT const char *coala_machine(void);
+
+/* Those that any of the process's threads may run on, since OpenMP may have bound each to one. */
+void coala_allowed_cpus(cpu_set_t *allowed);
 
 /* How many threads the user allows: the CPUs that we may run on, or fewer if the environment
  * limits OpenBLAS or OpenMP. */

@@ -11,7 +11,7 @@
 #include "machine.h"
 
 enum {
-    MOS12 = 12,
+    MOST_THREADS = 12,
     SLOTS = 32,
     SLOT_BYTES = 1 << 20,
     /* Below this, queueing a copy costs as much as the copy. */
@@ -120,7 +120,7 @@ const char *coala_mover_open(struct coala_device *device) {
     memset(mover, 0, sizeof *mover);
     for (int i = 0; i < SLOTS; i++)
         mover->slots[i].pinned = (char *)ring + i * SLOT_BYTES;
-    int threads = coala_thread_limit() < MOS12 ? coala_thread_limit() : MOS12;
+    int threads = coala_thread_limit() < MOST_THREADS ? coala_thread_limit() : MOST_THREADS;
     coala_crew_init(&mover->crew, threads - 1, copy_any_panel, mover);
     device->mover = mover;
     return NULL;

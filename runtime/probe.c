@@ -223,9 +223,10 @@ COALA_EXPORT void coala_release(struct coala_task *task) {
     const struct coala_decision *decision = call->decision;
     if (is_recorded || decision->corrections) {
         int64_t now = coala_now();
+        bool is_guess = !is_offloaded(call) && !call->original->blas->is_tuned;
         if (decision->corrections && !call->offload.problem &&
             coala_observe(decision->corrections, &task->shape, decision->uncorrected,
-                          now - call->start, now))
+                          now - call->start, now, is_guess))
             coala_forget_decisions();
         if (is_recorded)
             record(call, now - call->start);

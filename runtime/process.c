@@ -13,7 +13,7 @@ static const int64_t LONGEST_EXIT_WAIT = INT64_C(30000000000);
 
 static _Atomic bool ending;
 static _Atomic int open_brackets;
-static _Thread_local int own_brackets;
+static _Thread_local int own_brackets, cancel_state;
 
 /* How glibc runs C++'s thread_local destructors. */
 int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *module);
@@ -47,7 +47,9 @@ const char *coala_process_enter(void) {
     pthread_once(&once, watch_exit);
 
     open_brackets++;
-    own_brackets++;
+    /* A thread that was cancelled inside would keep its locks. */
+    if (own_brackets++ == 0)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     const char *problem = coala_process_ending();
     if (problem)
         coala_process_leave();
@@ -55,8 +57,9 @@ const char *coala_process_enter(void) {
 }
 
 void coala_process_leave(void) {
-    own_brackets--;
     open_brackets--;
+    if (--own_brackets == 0)
+        pthread_setcancelstate(cancel_state, NULL);
 }
 
 bool coala_spawn(void *(*body)(void *), void *argument) {

@@ -77,10 +77,12 @@ static bool is_yes(const char *value) {
 void coala_trace_start(void) {
     const char *name = secure_getenv("COALA_TRACE");
     if (name && *name) {
-        /* Absolute, since the program may change its folder. */
+        /* Absolute, since the program or its children may change their folder. */
         char folder[PATH_MAX];
         bool is_relative = *name != '/' && getcwd(folder, sizeof folder);
         path = is_relative ? coala_text("%s/%s", folder, name) : coala_text("%s", name);
+        if (is_relative)
+            setenv("COALA_TRACE", path, true);
         /* An empty trace says that no call was made. */
         int file = open_trace();
         if (file >= 0)
@@ -182,6 +184,8 @@ struct coala_counts *coala_trace_row(const char *where, const struct coala_routi
     if (shape && book.row_count >= MOST_ROWS)
         return coala_trace_row(where, routine, reason, NULL);
 
+    int cancel_state; /* writing to the file is a cancellation point */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&book.lock);
     struct coala_row *row = NULL;
     if (!(counts = find(*bucket, &key)) && (row = malloc(sizeof *row)) &&
@@ -193,6 +197,7 @@ struct coala_counts *coala_trace_row(const char *where, const struct coala_routi
         free(row);
     }
     pthread_mutex_unlock(&book.lock);
+    pthread_setcancelstate(cancel_state, NULL);
     return counts;
 }
 

@@ -96,6 +96,23 @@ def test_forks_and_threads(door, device_library, case, on_device, on_host):
     assert outcome.calls(device="host") == outcome.calls(reason="forked") == on_host
 
 
+@pytest.mark.parametrize("library", ["openblas", "clblast"])
+def test_forking_and_cancelling_in_the_middle_of_a_task(door, library):
+    command = door("lifetime.c", *debian_blas("blas/libblas.so.3"))
+    assert prefer(library, *command, "fork-and-cancel", status=7).calls(library=library) >= 12
+
+
+def test_signal_handlers_are_kept(door, device_library):
+    command = "env", "--default-signal", *door("lifetime.c", *OPENBLAS), "handlers"
+    assert prefer(device_library, *command, status=7).calls(device=DEVICES[device_library]) == 1
+
+
+def test_a_memory_limit_keeps_the_bundled_openblas_out(door):
+    command = door("products.c", *debian_blas("blas/libblas.so.3"))
+    outcome = prefer("openblas", "prlimit", "--as=100000000", *command, 300)
+    assert (outcome.calls(library="blas", reason="ulimit"), outcome.err) == (1, "")
+
+
 def test_a_killed_program_leaves_its_counts(door):
     outcome = run(*door("lifetime.c", *OPENBLAS), "killed", traced=True, status=-signal.SIGKILL)
     assert outcome.calls() == 2

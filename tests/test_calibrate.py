@@ -5,6 +5,7 @@ import math
 import os
 import pty
 import random
+import signal
 import subprocess
 import sys
 from itertools import islice
@@ -61,6 +62,25 @@ def test_a_slow_system_blas_is_sampled_and_passed_over(build):
     assert outcome.calls(library="openblas", reason="predicted") == 1
 
 
+def test_ctrl_c_ends_it_quietly(home, tmp_path):
+    """With an empty cache, PoCL would go on compiling for many seconds."""
+    command = ["env", "--default-signal", *COALA, "calibrate", "--seconds", "3000"]
+    environment = os.environ | {"POCL_CACHE_DIR": str(tmp_path / "cache")}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        while "compiling" not in process.stderr.readline():
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == ("", -signal.SIGINT)
+    assert not list(home.iterdir())
+
+
+def test_a_short_calibration_from_cold_measures_the_host(home, tmp_path):
+    coala("calibrate", "--seconds", 12, POCL_CACHE_DIR=tmp_path / "cache")
+    (path,) = home.glob("*.profile")
+    models = _profile.load(path).models
+    assert {model.operation for model in models if model.device == "host"} == set(OPERATIONS)
+
+
 def test_a_folder_that_cannot_be_written_is_refused_at_once():
     Path("file").touch()
     outcome = coala("calibrate", status=1, COALA_HOME="file/home")
@@ -74,7 +94,7 @@ def test_a_folder_that_cannot_be_written_is_refused_at_once():
 def test_the_launcher_calibrates_first_on_a_terminal(home, can_save):
     if not can_save:
         home.touch()
-    shorter = "import coala._cli as cli; cli.DEFAULT_SECONDS = 10; cli.main()"
+    shorter = "from coala import _calibration, _cli; _calibration.DEFAULT_SECONDS = 10; _cli.main()"
     command = [sys.executable, "-c", shorter, "run", script("print('ran')")]
     ours, theirs = pty.openpty()
     with subprocess.Popen(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE) as process:

@@ -4,6 +4,7 @@ import json
 import struct
 from pathlib import Path
 
+import made_up
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -77,6 +78,18 @@ def test_info_says_how_to_get_what_is_missing():
     assert "pocl-opencl-icd" in out
     assert "NVIDIA GPU and its driver" in out
     assert "coala calibrate" in out
+
+
+def test_info_names_a_library_that_the_profile_lacks():
+    made_up.save(
+        made_up.profile([made_up.model("openblas", 1e9, build=made_up.description("host"))])
+    )
+    lines = coala("info").out.splitlines()
+    lacking = {
+        line.split()[0] for line in lines if "the profile lacks" in line and "opencl:0" in line
+    }
+    assert lacking == {"clblast"}
+    assert not any("libscipy_openblas" in line and "lacks" in line for line in lines)
 
 
 def chunk(rows, version=1, size=512):

@@ -29,11 +29,12 @@ def routine(build, tmp_path_factory):
         def call(self, function, size, *more):
             return function(self.corrections, (c_int64 * 8)(size), c_int64(MILLISECOND), *more)
 
-        def run(self, size, *milliseconds):
+        def run(self, size, *milliseconds, is_guess=False):
             for each in milliseconds:
                 nanoseconds = round(each * MILLISECOND)
                 self.now += nanoseconds
-                self.call(library.coala_observe, size, c_int64(nanoseconds), c_int64(self.now))
+                times = c_int64(nanoseconds), c_int64(self.now)
+                self.call(library.coala_observe, size, *times, is_guess)
 
         def predicted(self, size):
             until = ctypes.byref(c_int64(2**62))
@@ -67,3 +68,11 @@ def test_a_recovery_is_learnt(routine):
     gemm = routine()
     gemm.run(1, 5, 5, 5, 1, 1, 1)
     assert (gemm.predicted(1), gemm.predicted(2)) == (1, 1)
+
+
+def test_one_long_task_refutes_a_guess(routine):
+    gemm = routine()
+    gemm.run(1, 50, 1, is_guess=True)
+    assert gemm.predicted(2) == 1
+    gemm.run(1, 200, is_guess=True)
+    assert gemm.predicted(2) == 200

@@ -41,7 +41,8 @@ def test_a_program_inherits_no_ignored_signal(mode):
 @MODES
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_signals_reach_the_program_and_its_death_is_ours(mode, number):
-    command = [*COALA, "run", *mode, script("import time; print(flush=True); time.sleep(100)")]
+    sleeper = script("import time; print(flush=True); time.sleep(100)")
+    command = ["env", "--default-signal", *COALA, "run", *mode, sleeper]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(number)
@@ -103,6 +104,21 @@ def test_a_trace_starts_afresh_and_replaces_nothing_else(build):
     Path("data.csv").write_text("1,2")
     assert "is not a trace" in coala("run", "--trace", "data.csv", program, status=1).err
     assert Path("data.csv").read_text() == "1,2"
+
+
+def test_a_report_is_of_this_run_alone(build):
+    for _ in range(2):
+        outcome = coala(
+            "run", "--report", build("products.c", "-lopenblas"), 8, COALA_TRACE="trace"
+        )
+    assert outcome.err.splitlines()[2].split()[4] == "1"
+    assert coala("report", "trace").out.splitlines()[1].split()[4] == "2"
+
+
+@MODES
+def test_the_locale_is_the_users(mode):
+    variables = {"LANG": "C", "LC_ALL": None, "LC_CTYPE": None}
+    assert coala("run", *mode, "wc", "-m", stdin="é", **variables).out == "2\n"
 
 
 def test_the_environment_asks_for_one_report(build):

@@ -1,1 +1,3 @@
 """`coala calibrate`: measures this machine's routines and buses, and saves the profile."""
+
+DEFAULT_SECONDS = 60

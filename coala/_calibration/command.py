@@ -74,7 +74,7 @@ def _left_out(everything: list[Measurements], profile: _profile.Profile) -> Iter
                 problem = measurements.problems.get(name, "there was time for too few samples")
                 by_problem.setdefault(problem, []).append(name)
         for problem, names in by_problem.items():
-            yield f"Left out {', '.join(names)} of {place.library} on {place.device}: {problem}."
+            yield f"Left out {', '.join(names)} of {place.title}: {problem}."
 
 
 def calibrate(seconds: float, output: TextIO) -> None:

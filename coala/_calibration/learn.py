@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from .._children import die_with_parent
 from .._profile import Bus, BusPoint, Model
 from ..policies.training import train
 from ..routines.table import OPERATIONS
@@ -61,6 +62,6 @@ def learn(everything: list[Measurements], threads: int, deadline: float) -> list
     workers = max(1, min(threads, len(routines)))
     seconds_each = (deadline - time.monotonic()) / max(1, -(-len(routines) // workers))
     # Forked, so that each does not spend a second importing scikit-learn.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), die_with_parent) as pool:
         futures = [pool.submit(model_of, *routine, seconds_each) for routine in routines]
     return [future.result() for future in futures]

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,8 +17,9 @@ from .._profile import BusPoint, Sample
 from .._survey import Place
 from ..routines.table import OPERATIONS
 
-# Of the time that is left, at most this much goes to compiling kernels.
-_COMPILING_SHARE = 0.55
+# Of the time that is left, this much may go to compiling kernels. If that would not be enough for
+# a cold start anyway, there is only time for those that the driver has cached.
+_COMPILING_SHARE, _CACHED_SHARE, _COLD_COMPILING_SECONDS = 0.55, 0.15, 12
 # A sampler that overruns its share by this much of all the time left is killed.
 _GRACE_SHARE = 0.1
 
@@ -139,8 +141,13 @@ def measure(
     everything = [Measurements(place) for place in places]
     queue = sorted(everything, key=lambda each: (each.place.is_cpu, each.place.device == "host"))
     now = time.monotonic()
-    compiled_by = now + (deadline - now) * _COMPILING_SHARE
-    with ThreadPoolExecutor(threads) as pool:
+    compiling_seconds = (deadline - now) * _COMPILING_SHARE
+    if compiling_seconds < _COLD_COMPILING_SECONDS:
+        compiling_seconds = (deadline - now) * _CACHED_SHARE
+    compiled_by = now + compiling_seconds
+    with ExitStack() as stack:
+        pool = ThreadPoolExecutor(threads)
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)  # as after Ctrl-C
         compiling: list[tuple[Place, Future[None]]] = [
             (each.place, pool.submit(_compile_kernels, each, name, compiled_by))
             for each in queue
@@ -154,6 +161,6 @@ def measure(
                 announce("compiling OpenCL kernels")
             for job in awaited:
                 job.result()
-            announce(f"sampling {place.library}{' (system)' * place.is_original} on {place.device}")
+            announce(f"sampling {place.title}")
             _sample(measurements, queue[position + 1 :], deadline)
     return everything

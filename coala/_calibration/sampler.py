@@ -21,6 +21,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import _runtime
+from .._children import die_with_parent
 from .._errors import Error
 from .._survey import Place, survey
 from ..routines.operation import Operation
@@ -203,6 +204,7 @@ def _compile(place: Place, operation: Operation) -> None:
 
 
 def main(job: dict[str, Any]) -> None:
+    die_with_parent()
     if job["do"] == "survey":
         _tell(places=[asdict(place) for place in survey()])
     elif job["do"] == "compile":

@@ -1,6 +1,7 @@
 /* The devices of every OpenCL platform, numbered with accelerators before CPUs. */
 #include "opencl.h"
 
+#include "../signals.h"
 #include "../text.h"
 
 enum {
@@ -75,6 +76,7 @@ static const char *count_devices(int *count) {
     static const uint64_t types[] = {TYPE_GPU, TYPE_ACCELERATOR, TYPE_CPU};
     void *platforms[MOST_PLATFORMS];
     uint32_t platform_count = 0;
+    coala_signals_save();
     /* Having no platform, or no device of a type, is reported as an error. */
     cl.platforms(MOST_PLATFORMS, platforms, &platform_count);
     for (size_t type = 0; type < sizeof types / sizeof *types; type++)
@@ -83,7 +85,20 @@ static const char *count_devices(int *count) {
             if (room > 0 && cl.devices(platforms[i], types[type], room, ids + *count, &found) == 0)
                 *count += (int)(found < room ? found : room);
         }
+    coala_signals_restore();
     return NULL;
+}
+
+/* A CPU's driver may start its compiler in any task. */
+static const char *enter(struct coala_device *device) {
+    if (device->is_cpu)
+        coala_signals_save();
+    return NULL;
+}
+
+static void leave(struct coala_device *device) {
+    if (device->is_cpu)
+        coala_signals_restore();
 }
 
 static const char *open_device(struct coala_device *device) {
@@ -102,9 +117,11 @@ static const char *open_device(struct coala_device *device) {
     device->memory_bytes = memory;
     unit->has_doubles = doubles != 0;
 
+    enter(device);
     unit->context = cl.context_create(NULL, 1, &id, NULL, NULL, &status);
     for (int i = 0; i <= COMPUTE_QUEUE && !status; i++)
         unit->queues[i] = cl.queue_create(unit->context, id, 0, &status);
+    leave(device);
     return check(status);
 }
 
@@ -170,6 +187,8 @@ const struct coala_device_kind coala_opencl = {
     .driver = &driver,
     .count = count_devices,
     .open = open_device,
+    .enter = enter,
+    .leave = leave,
     .allocate = allocate,
     .free = free_memory,
     .allocate_pinned = allocate_pinned,

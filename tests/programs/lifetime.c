@@ -34,6 +34,29 @@ static void *repeat(void *count) {
     return NULL;
 }
 
+static void *multiply_until_cancelled(void *size) {
+    for (;; pthread_testcancel())
+        checked_product((int)(long)size);
+    return NULL;
+}
+
+static void ignore(int number) {
+    (void)number;
+}
+
+static void keep_handlers(void) {
+    signal(SIGUSR1, ignore);
+    signal(SIGINT, SIG_IGN);
+    product();
+    for (int number = 1; number < 32; number++) {
+        struct sigaction action;
+        sigaction(number, NULL, &action);
+        CHECK(action.sa_handler == (number == SIGUSR1  ? ignore
+                                    : number == SIGINT ? SIG_IGN
+                                                       : SIG_DFL));
+    }
+}
+
 int main(int argc, char **argv) {
     const char *name = argc == 2 ? argv[1] : "";
     pthread_t threads[8];
@@ -54,6 +77,19 @@ int main(int argc, char **argv) {
             pthread_create(threads + i, NULL, repeat, (void *)100);
         for (int i = 0; i < 8; i++)
             pthread_join(threads[i], NULL);
+    } else if (strcmp(name, "fork-and-cancel") == 0) {
+        alarm(200);
+        product();
+        for (int i = 0; i < 10; i++) {
+            pthread_create(threads, NULL, multiply_until_cancelled, (void *)600);
+            usleep(20000 + 1700 * i);
+            in_child();
+            pthread_cancel(*threads);
+            pthread_join(*threads, NULL);
+        }
+        product();
+    } else if (strcmp(name, "handlers") == 0) {
+        keep_handlers();
     } else if (strcmp(name, "killed") == 0) {
         product();
         product();

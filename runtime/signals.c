@@ -1,0 +1,36 @@
+#include "signals.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIGNALS = 32 };
+
+static _Thread_local struct sigaction *saved;
+
+/* Told by where it lies, because the program may be changing its own on another thread. */
+static bool is_a_drivers(const struct sigaction *action) {
+    Dl_info module;
+    return dladdr((void *)action->sa_handler, &module) &&
+           (strstr(basename(module.dli_fname), "libLLVM") ||
+            strstr(basename(module.dli_fname), "libpocl"));
+}
+
+void coala_signals_save(void) {
+    saved = calloc(SIGNALS, sizeof *saved);
+    for (int number = 1; saved && number < SIGNALS; number++)
+        sigaction(number, NULL, &saved[number]);
+}
+
+void coala_signals_restore(void) {
+    for (int number = 1; saved && number < SIGNALS; number++) {
+        struct sigaction action;
+        if (sigaction(number, NULL, &action) == 0 &&
+            action.sa_handler != saved[number].sa_handler && is_a_drivers(&action))
+            sigaction(number, &saved[number], NULL);
+    }
+    free(saved);
+    saved = NULL;
+}

@@ -1,0 +1,9 @@
+/* PoCL, and the LLVM that it compiles with, install their own handlers for a dozen signals when
+ * they start. These two bracket such a driver's work on one thread, and give the program's back. */
+#ifndef COALA_SIGNALS_H
+#define COALA_SIGNALS_H
+
+void coala_signals_save(void);
+void coala_signals_restore(void);
+
+#endif
