@@ -12,7 +12,7 @@ from coala._install import RUNTIME, native_file
 from coala._runtime import profile_in_use
 from coala._tables import table
 
-ROUNDS = 41
+ROUNDS = 101
 SCRIPT = """
 import time, numpy
 start = time.perf_counter()
@@ -32,11 +32,9 @@ def milliseconds(command, variables):
     return (time.perf_counter() - start) * 1e3
 
 
-def compare(title, measure, plain, contestants):
+def compare(title, measure, plain, contestants, count=ROUNDS):
     """Rows of the median difference from the plain run of the same round."""
-    rounds = [
-        [measure(*run) for run in [(plain, {}), *contestants.values()]] for _ in range(ROUNDS)
-    ]
+    rounds = [[measure(*run) for run in [(plain, {}), *contestants.values()]] for _ in range(count)]
     base = f"{median(each[0] for each in rounds):.1f}"
     return [
         [title, name, base, f"{median(each[i] - each[0] for each in rounds):+.1f}"]
@@ -53,7 +51,7 @@ def main(options):
         compiled = [programs[f"{name}-coala"], *arguments]
         return plain, {"compiled": (compiled, {}), "preloaded": (plain, preload)}
 
-    rows = compare("repeated 8x8 dgemm, ns", printed_number, *doors("calls", "1000000", "same"))
+    rows = compare("repeated 8x8 dgemm, ns", printed_number, *doors("calls", "200000", "same"))
     rows += compare("call of a new shape, ns", printed_number, *doors("idle", "100000", "new"))
     plain, contestants = doors("calls", "1", "same")
     contestants["coala run"] = ([*COALA, "run", *plain], {})
@@ -62,5 +60,5 @@ def main(options):
         [sys.executable, "-P", "-c", SCRIPT.format(line)]
         for line in ("", "import coala; coala.install()")
     )
-    rows += compare("numpy's first product, ms", printed_number, plain, {"shim": (shimmed, {})})
+    rows += compare("numpy's first product, ms", printed_number, plain, {"shim": (shimmed, {})}, 21)
     print(table(["", "door", ">plain", ">with COALA"], rows))
