@@ -7,57 +7,62 @@ every call that the module makes, whichever Python function or operator led ther
 import ctypes
 import os
 import struct
+from functools import cache
 
 from . import _runtime
 
 _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
-_RELOCATION_TABLES = ((23, 2), (7, 8))  # DT_JMPREL and DT_RELA, each with the tag of its size
+_DT_JMPREL, _DT_PLTRELSZ, _DT_RELA, _DT_RELASZ, _DT_RELACOUNT = 23, 2, 7, 8, 0x6FFFFFF9
 _SLOT_TYPES = {6, 7, 1025, 1026}  # GLOB_DAT and JUMP_SLOT, on x86-64 and on AArch64
-_SYMBOL_BYTES = 24
+_SYMBOL_BYTES = _RELOCATION_BYTES = 24
 _RTLD_DI_LINKMAP = 2
 _PROT_READ, _PROT_WRITE = 1, 2
 
+_Words = ctypes.POINTER(ctypes.c_size_t)
 _libc = ctypes.CDLL(None)
-_seen: set[str] = set()
+_libc.dlopen.restype = ctypes.c_void_p
+_seen: set[int] = set()
 _originals: dict[int, int] = {}
 
 
-def _word(address: int) -> int:
-    return ctypes.c_size_t.from_address(address).value
-
-
-def _dynamic_section(path: str) -> tuple[int, dict[int, int]]:
+def _dynamic_section(handle: int) -> tuple[int, dict[int, int]]:
     """A loaded module's base address, and its dynamic section by tag."""
-    handle = ctypes.c_void_p(ctypes.CDLL(path, os.RTLD_NOLOAD)._handle)
-    link_map = ctypes.c_size_t()
-    _libc.dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    base, _name, entry = struct.unpack("3N", ctypes.string_at(link_map.value, 24))
-    section = {}
-    while tag := _word(entry):
-        section[tag] = _word(entry + 8)
-        entry += 16
-    return base, section
+    link_map = _Words()
+    _libc.dlinfo(ctypes.c_void_p(handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map))
+    words, section, position = ctypes.cast(link_map[2], _Words), {}, 0
+    while tag := words[position]:
+        section[tag] = words[position + 1]
+        position += 2
+    return link_map[0], section
 
 
-def _blas_slots(path: str) -> list[tuple[bytes, int]]:
-    base, section = _dynamic_section(path)
+@cache
+def _stems() -> set[bytes]:
+    """A few texts, such as "gemm", one of which is in every hook's symbol."""
+    plain = (symbol for symbol in _runtime.hook_symbols() if symbol.count(b"_") == 1)
+    return {symbol[1:-1] for symbol in plain if symbol.endswith(b"_")}  # less its precision
+
+
+def _blas_slots(handle: int) -> list[tuple[bytes, int]]:
+    base, section = _dynamic_section(handle)
 
     def address(tag: int) -> int:
         # glibc relocates these in place, unless the section is read-only.
         return section[tag] if section[tag] >= base else base + section[tag]
 
-    names = ctypes.string_at(address(_DT_STRTAB), section[_DT_STRSZ])
+    def table(tag: int, size_tag: int) -> bytes:
+        return ctypes.string_at(address(tag), section[size_tag]) if tag in section else b""
+
+    names = table(_DT_STRTAB, _DT_STRSZ)
+    if not any(stem in names for stem in _stems()):
+        return []
     # The linker lets a name share its bytes with the end of a longer one.
     wanted = {names.find(symbol + b"\0"): symbol for symbol in _runtime.hook_symbols()}
-    if wanted.keys() == {-1}:
-        return []
     # Each symbol begins with the offset of its name.
     name_offsets = ctypes.cast(address(_DT_SYMTAB), ctypes.POINTER(ctypes.c_uint32))
-    relocations = b"".join(
-        ctypes.string_at(address(table), section[size])
-        for table, size in _RELOCATION_TABLES
-        if table in section
-    )
+    # Most relocations come first and name no symbol.
+    nameless = section.get(_DT_RELACOUNT, 0) * _RELOCATION_BYTES
+    relocations = table(_DT_RELA, _DT_RELASZ)[nameless:] + table(_DT_JMPREL, _DT_PLTRELSZ)
     return [
         (symbol, base + offset)
         for offset, kind, index, _ in struct.iter_unpack("QIIq", relocations)
@@ -91,17 +96,14 @@ def _store(values: dict[int, int]) -> None:
 
 def redirect(path: str) -> None:
     """Does nothing if the module is not loaded, or has been redirected."""
-    if path in _seen:
+    handle = _libc.dlopen(os.fsencode(path), os.RTLD_LAZY | os.RTLD_NOLOAD)
+    if not handle or handle in _seen:
         return
-    try:
-        slots = _blas_slots(path)
-    except OSError:
-        return
-    _seen.add(path)
+    _seen.add(handle)
     hooks = {}
-    for symbol, slot in slots:
+    for symbol, slot in _blas_slots(handle):
         if hook := _runtime.library().coala_hook_for_slot(symbol, slot):
-            _originals[slot] = _word(slot)
+            _originals[slot] = ctypes.c_size_t.from_address(slot).value
             hooks[slot] = hook
     _store(hooks)
 
