@@ -31,5 +31,6 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
 set_target_properties(coala PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${has_ipo})
 install(TARGETS coala LIBRARY DESTINATION coala/runtime)
+install(FILES coala/coala.pth DESTINATION .)
 
 add_subdirectory(runtime/link)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
@@ -108,7 +109,7 @@ def plot(rates, path):
     figure.savefig(path, dpi=110)
 
 
-def curve(options):
+def curve(_options):
     open_gpu()
     times = [race(side, side, side)[0] for side in CURVE_SIDES]
     rates = {
@@ -117,4 +118,4 @@ def curve(options):
     }
     rows = [[name, *(f"{rate:.0f}" for rate in each)] for name, each in rates.items()]
     print(table(["Gflop/s", *(f">{side}" for side in CURVE_SIDES)], rows))
-    plot(rates, options.plot)
+    plot(rates, Path("build/gemm.png"))

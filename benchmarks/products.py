@@ -9,24 +9,31 @@ import coala
 generator = np.random.default_rng(20261225)
 
 
-def timed(multiply, a, b, *, checked=True):
-    """Rewrites the inputs, then times one product, and checks it against A (B x)."""
+def rewrite(a, b):
     a *= -1
     b *= -1 - 2**-20  # so that no two products are the same
+
+
+def check(a, b, c):
+    """C x against A (B x), by einsum, which calls no BLAS and wakes no pool of threads."""
+    x = generator.standard_normal(b.shape[-1])
+    expected = np.einsum("...ij,...j", a, np.einsum("...ij,j", b, x))
+    error = abs(np.einsum("...ij,j", c, x) - expected).max() / abs(expected).max()
+    assert error < 1e-11, f"wrong result for {a.shape} by {b.shape}"
+
+
+def timed(multiply, a, b, *, checked=True):
+    rewrite(a, b)
     start = time.perf_counter()
     c = multiply(a, b)
     seconds = time.perf_counter() - start
     if checked:
-        # By einsum, which calls no BLAS: it is independent, and wakes no pool of threads.
-        x = generator.standard_normal(b.shape[1])
-        expected = np.einsum("ij,j", a, np.einsum("ij,j", b, x))
-        error = np.linalg.norm(np.einsum("ij,j", c, x) - expected) / np.linalg.norm(expected)
-        assert error < 1e-11, f"wrong result for {a.shape} by {b.shape}"
+        check(a, b, c)
     return seconds
 
 
-def operand(rows, columns):
-    return generator.random((rows, columns)) - 0.5
+def operand(*shape):
+    return generator.random(shape) - 0.5
 
 
 def routine_of(run):

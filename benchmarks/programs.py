@@ -9,13 +9,20 @@ SOURCES = Path(__file__).parent / "c"
 COALA = [sys.executable, "-P", "-m", "coala"]
 CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 
-_CUBLAS = ["-DCUBLAS", f"-I{CUDA}/include", f"-L{CUDA}/lib64", f"-Wl,-rpath,{CUDA}/lib64"]
+_CUBLAS = [
+    f"-I{CUDA}/include",
+    f"-L{CUDA}/lib64",
+    f"-Wl,-rpath,{CUDA}/lib64",
+    "-lcublas",
+    "-lcudart",
+]
 _IDLE = ["-lidle", "-Wl,-rpath,$ORIGIN"]
 _RECIPES = {
     "libidle.so": (["cc"], "idle_blas.c", ["-shared", "-fPIC"]),
     "timer": (["cc"], "timer.c", ["-lopenblas"]),
     "timer-coala": ([*COALA, "cc"], "timer.c", ["-lopenblas"]),
-    "timer-cublas": (["cc"], "timer.c", [*_CUBLAS, "-lcublas", "-lcudart"]),
+    "timer-cublas": (["cc"], "timer.c", ["-DCUBLAS", *_CUBLAS]),
+    "timer-floor": (["cc"], "timer.c", ["-DFLOOR", *_CUBLAS]),
     "calls": (["cc"], "calls.c", ["-lopenblas"]),
     "calls-coala": ([*COALA, "cc"], "calls.c", ["-lopenblas"]),
     "idle": (["cc"], "calls.c", _IDLE),

@@ -4,6 +4,7 @@ What `__all__` names is public. Every other module and name in this package is p
 """
 
 from ._errors import Error
+from ._resident import resident
 from ._shim import install, uninstall, use
 
-__all__ = ["Error", "install", "uninstall", "use"]
+__all__ = ["Error", "install", "resident", "uninstall", "use"]

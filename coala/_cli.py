@@ -103,7 +103,10 @@ def _info(parser: _Parser, words: list[str]) -> None:
 
 def _explain(parser: _Parser, words: list[str]) -> None:
     parser.add_argument("operation", metavar="OPERATION", help="such as dgemm")
-    help_text = "m, n and k; optionally transa, transb and beta. The task is column-major"
+    help_text = (
+        "its sizes; optionally its transposes, beta, and lists such as resident=a or pinned=a,b,c."
+        " The task is column-major"
+    )
     parser.add_argument("arguments", metavar="NAME=VALUE", nargs="*", help=help_text)
     options = parser.parse_args(words)
     from ._explain import explain

@@ -2,17 +2,29 @@
 
 import ctypes
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import _runtime
 from ._errors import Error, unknown_name
 from ._runtime import text
 from ._tables import duration, table
-from .routines.operation import Operation, Option
+from .routines.operation import Family, Operation, Option
 from .routines.table import OPERATIONS
 
 _LARGEST_SIZE = 2**31 - 1
 _MOST_ELEMENTS = 2**40
+_SETS = ("resident", "pinned")
+
+
+@dataclass(frozen=True)
+class Question:
+    operation: Operation
+    values: list[int]
+    """Its sizes, its options, and whether its output is read."""
+    resident: int = 0
+    """A bit for each operand, as in `pinned`."""
+    pinned: int = 0
 
 
 @dataclass(frozen=True)
@@ -21,14 +33,13 @@ class Candidate:
     device: str
     transfer: float
     compute: float
+    seconds: float
+    """Of both, as far as they overlap."""
     opening: float
     problem: str
     is_chosen: bool
-    is_awaited: bool
-
-    @property
-    def seconds(self) -> float:
-        return self.transfer + self.compute
+    calls_awaited: int
+    """If not 0, it is opened in the background after so many such tasks."""
 
     @property
     def title(self) -> str:
@@ -54,14 +65,23 @@ def _is_zero(name: str, value: str) -> bool:
         raise Error(f'{name} must be a number, not "{value}"') from None
 
 
-def parse_task(words: list[str]) -> tuple[Operation, list[int]]:
-    """From `dgemm m=… n=… k=…` to the operation and its sizes, options and whether C is read."""
-    name, *settings = re.sub(r"\s*=\s*", "=", " ".join(words)).lower().split() or [""]
+def _operand_bits(family: Family, key: str, value: str) -> int:
+    names = [operand.name for operand in family.operands]
+    given = set(filter(None, value.split(",")))
+    if not given <= set(names):
+        raise Error(f'{key} must list some of {",".join(names)}, not "{value}"')
+    return sum(1 << names.index(name) for name in given)
+
+
+def parse_task(words: list[str]) -> Question:
+    """Reads `dgemm m=… n=… k=…`."""
+    name, *settings = re.sub(r"\s*([=,])\s*", r"\1", " ".join(words)).lower().split() or [""]
     if name not in OPERATIONS:
         raise Error(unknown_name("operation", name, list(OPERATIONS)))
     family = OPERATIONS[name].family
     scales = [operand.scaled_by for operand in family.operands if operand.scaled_by]
     known = [size.name for size in family.sizes] + [o.name for o in family.options] + scales
+    known += _SETS
     given: dict[str, str] = {}
     for key, _, value in (setting.partition("=") for setting in settings):
         if key not in known:
@@ -73,43 +93,48 @@ def parse_task(words: list[str]) -> tuple[Operation, list[int]]:
         raise Error(f"{name} also needs {' '.join(f'{size}=N' for size in missing)}")
 
     sizes = {size.name: _size(size.name, given[size.name]) for size in family.sizes}
-    for operand in family.operands:
-        if sizes[operand.rows] * sizes[operand.columns] > _MOST_ELEMENTS:
-            raise Error(f"{operand.name} would have over 2^40 elements")
     options = [_option(o, given.get(o.name, o.letters[0])) for o in family.options]
+    counts = family.elements(list(sizes.values()), options)
+    for operand, count in zip(family.operands, counts, strict=True):
+        if count > _MOST_ELEMENTS:
+            raise Error(f"{operand.name} would have over 2^40 elements")
     reads_output = not all(_is_zero(scale, given.get(scale, "0")) for scale in scales)
-    return OPERATIONS[name], [*sizes.values(), *options, reads_output]
+    sets = (_operand_bits(family, key, given.get(key, "")) for key in _SETS)
+    return Question(OPERATIONS[name], [*sizes.values(), *options, reads_output], *sets)
 
 
-def forecast(operation: Operation, values: list[int]) -> tuple[list[Candidate], str]:
+def forecast(question: Question) -> tuple[list[Candidate], str]:
     """The candidates, the original first, and the reason for the choice."""
     candidates = []
 
     def add(
         library: bytes,
         device: bytes,
-        transfer: int,
-        compute: int,
-        opening: int,
+        times: Sequence[int],
         problem: bytes | None,
         is_chosen: bool,
-        is_awaited: bool,
+        calls_awaited: int,
     ) -> None:
-        times = transfer / 1e9, compute / 1e9, opening / 1e9
+        transfer, compute, seconds, opening = (nanoseconds / 1e9 for nanoseconds in times[:4])
         candidates.append(
-            Candidate(text(library), text(device), *times, text(problem), is_chosen, is_awaited)
+            Candidate(
+                *(text(library), text(device), transfer, compute, seconds, opening),
+                *(text(problem), is_chosen, calls_awaited),
+            )
         )
 
     reason = _runtime.library().coala_explain(
-        operation.name.encode(),
-        (ctypes.c_int64 * len(values))(*values),
+        question.operation.name.encode(),
+        (ctypes.c_int64 * len(question.values))(*question.values),
+        question.resident,
+        question.pinned,
         _runtime.CandidateHandler(add),
     )
     return candidates, text(reason)
 
 
 def explain(words: list[str]) -> str:
-    candidates, reason = forecast(*parse_task(words))
+    candidates, reason = forecast(parse_task(words))
     if not candidates:
         return f"Choice: the program's own BLAS, on the host, because {reason}"
     rows = [
@@ -124,10 +149,10 @@ def explain(words: list[str]) -> str:
     headings = ["library", "device", ">transfer", ">compute", ">total", ">to open", ""]
     (chosen,) = (candidate for candidate in candidates if candidate.is_chosen)
     lines = [table(headings, rows), "", f"Choice: {chosen.title} ({reason})."]
-    for awaited in (candidate for candidate in candidates if candidate.is_awaited):
-        calls = -(-awaited.opening // (chosen.seconds - awaited.seconds))
-        lines.append(
-            f"After {max(1, calls):.0f} such calls, {awaited.title} is opened in the background,"
-            " and then chosen."
-        )
+    lines += [
+        f"After {each.calls_awaited} such calls, {each.title} is opened in the background, and then"
+        " used."
+        for each in candidates
+        if each.calls_awaited
+    ]
     return "\n".join(lines)

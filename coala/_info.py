@@ -1,6 +1,7 @@
 """`coala info`: this machine's devices, libraries and profile, and how to get what is missing."""
 
-from dataclasses import dataclass
+import ctypes
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -31,15 +32,50 @@ def describe_profile(profile: _profile.Profile) -> str:
     buses = [
         [
             bus.device,
-            duration(bus.points[0].seconds_to_device),
-            amount(bus.points[-1].bytes / bus.points[-1].seconds_to_device, "B/s"),
-            amount(bus.points[-1].bytes / bus.points[-1].seconds_to_host, "B/s"),
+            duration(bus.points[0].ring_to_device),
+            *(amount(bus.points[-1].bytes / seconds, "B/s") for seconds in bus.points[-1][1:5]),
         ]
         for bus in profile.buses
     ]
     if buses:
-        parts.append(table(["bus", ">latency", ">to device", ">to host"], buses))
+        headings = ["bus", ">latency", ">ring up", ">ring down", ">pinned up", ">pinned down"]
+        parts.append(table(headings, buses))
     return "\n\n".join(parts)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The limits are bytes. An empty problem is none."""
+
+    residency_problem: str
+    device_limits: dict[str, int]
+    limit_problem: str
+    pool_idle_limit: int
+    pool_pinned_limit: int
+
+    @classmethod
+    def gather(cls, places: list[Place]) -> Self:
+        runtime, limits = _runtime.library(), (ctypes.c_size_t * 3)()
+        problem, by_device = runtime.coala_memory_limits(0, limits), {}
+        for place in places:
+            if place.memory_bytes:
+                runtime.coala_memory_limits(place.memory_bytes, limits)
+                by_device[place.device] = limits[0]
+        tracking = _runtime.text(runtime.coala_residency_problem())
+        return cls(tracking, by_device, _runtime.text(problem), limits[1], limits[2])
+
+    def __str__(self) -> str:
+        residency = "on. An operand that has not changed is not sent again"
+        if self.residency_problem:
+            residency = (
+                f"off, since {self.residency_problem}. Operands are sent with every call, unless"
+                " coala.resident vouches for them"
+            )
+        limits = [f"{amount(limit, 'B')} of {name}" for name, limit in self.device_limits.items()]
+        limits += [f"{amount(self.pool_pinned_limit, 'B')} pinned"]
+        limits += [f"{amount(self.pool_idle_limit, 'B')} idle in the pool"]
+        lines = [f"Residency: {residency}", f"Memory: at most {', '.join(limits)}"]
+        return "\n".join(lines + [f"Ignored: {self.limit_problem}"] * bool(self.limit_problem))
 
 
 @dataclass(frozen=True)
@@ -47,6 +83,7 @@ class Info:
     machine: str
     threads: int
     places: list[Place]
+    memory: Memory
     path: str
     problem: str
     """With the profile."""
@@ -61,7 +98,9 @@ class Info:
         except Error as error:
             problem = str(error)
         machine = _runtime.text(runtime.coala_machine())
-        return cls(machine, runtime.coala_thread_limit(), survey(), path, problem, profile)
+        places = survey()
+        threads, memory = runtime.coala_thread_limit(), Memory.gather(places)
+        return cls(machine, threads, places, memory, path, problem, profile)
 
     @property
     def devices(self) -> dict[str, str]:
@@ -88,6 +127,9 @@ class Info:
                 | {"calibrated": self.is_calibrated(place)}
                 for place in self.places
             ],
+            "memory": {
+                key: None if value == "" else value for key, value in asdict(self.memory).items()
+            },
             "profile": {
                 "path": self.path or None,
                 "problem": self.problem or None,
@@ -114,6 +156,7 @@ class Info:
             f"Policies: {', '.join(policy_names())}",
             table(["device", ""], list(self.devices.items())),
             table(["library", "device", ""], libraries),
+            str(self.memory),
         ]
         if profile := self.profile:
             made = f"made {profile.created} with {profile.threads} threads"

@@ -20,15 +20,21 @@ _HEADER = struct.Struct("<8sIIQ")  # magic, version, bytes of records, their has
 
 
 class BusPoint(NamedTuple):
+    """Seconds for so many bytes: through the ring, from and to pinned memory, and to pin them."""
+
     bytes: float
-    seconds_to_device: float
-    seconds_to_host: float
+    ring_to_device: float
+    ring_to_host: float
+    direct_to_device: float
+    direct_to_host: float
+    pinning: float
 
 
 @dataclass(frozen=True)
 class Bus:
     device: str
     description: str
+    memory_bytes: int
     points: list[BusPoint]
 
 
@@ -86,7 +92,7 @@ def encode(profile: Profile) -> bytes:
     records = _record(["machine", profile.machine])
     for bus in profile.buses:
         numbers = [number for point in bus.points for number in point]
-        records += _record(["bus", bus.device, bus.description], numbers)
+        records += _record(["bus", bus.device, bus.description], [bus.memory_bytes, *numbers])
     for model in profile.models:
         kind = "original" if model.is_original else "routine"
         records += _record(

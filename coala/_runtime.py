@@ -1,23 +1,24 @@
-"""The C runtime, loaded into this process. The functions are those of runtime/control.c."""
+"""The C runtime, loaded into this process. The functions are those of runtime/control.h."""
 
 import ctypes
 import os
 import sys
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint, c_void_p, py_object
 from functools import cache
 from itertools import count, takewhile
+from types import ModuleType
 
+from ._errors import Error
 from ._install import RUNTIME, native_file
 
-SurveyHandler = ctypes.CFUNCTYPE(None, *[c_char_p] * 4, c_bool, c_char_p, c_char_p)
-CandidateHandler = ctypes.CFUNCTYPE(
-    None, c_char_p, c_char_p, *[c_int64] * 3, c_char_p, c_bool, c_bool
-)
-
 _INTEGERS = POINTER(c_int64)
+SurveyHandler = ctypes.CFUNCTYPE(None, *[c_char_p] * 4, c_bool, c_size_t, c_char_p, c_char_p)
+CandidateHandler = ctypes.CFUNCTYPE(None, c_char_p, c_char_p, _INTEGERS, c_char_p, c_bool, c_int64)
+
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "coala_activate_numpy": (None, [c_bool]),
     "coala_configure": (None, [c_char_p, c_int]),
-    "coala_explain": (c_char_p, [c_char_p, _INTEGERS, CandidateHandler]),
+    "coala_explain": (c_char_p, [c_char_p, _INTEGERS, c_uint, c_uint, CandidateHandler]),
     "coala_hook_for_slot": (c_void_p, [c_char_p, c_void_p]),
     "coala_hook_symbol": (c_char_p, [c_int]),
     "coala_identify_blas": (c_char_p, [c_char_p, POINTER(c_char_p), POINTER(c_char_p)]),
@@ -27,12 +28,15 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
         c_char_p,
         [*[c_char_p] * 3, _INTEGERS, POINTER(c_void_p), c_int64, _INTEGERS, POINTER(c_int)],
     ),
-    "coala_measure_bus": (c_char_p, [c_char_p, c_void_p, c_size_t, _INTEGERS]),
+    "coala_measure_bus": (c_char_p, [c_char_p, c_void_p, c_size_t, c_bool, _INTEGERS]),
+    "coala_memory_limits": (c_char_p, [c_size_t, POINTER(c_size_t)]),
     "coala_profile_in_use": (c_char_p, [POINTER(c_char_p)]),
     "coala_profile_path": (c_char_p, []),
+    "coala_residency_problem": (c_char_p, []),
     "coala_survey": (None, [SurveyHandler]),
     "coala_thread_limit": (c_int, []),
     "coala_trace_copy": (c_size_t, [c_char_p, c_size_t]),
+    "coala_vouch": (c_bool, [c_void_p, c_void_p, c_bool]),
 }
 
 
@@ -45,6 +49,27 @@ def library() -> ctypes.CDLL:
         function = getattr(runtime, name)
         function.restype, function.argtypes = result, parameters
     return runtime
+
+
+def is_loaded() -> bool:
+    """As it is from the start under the launcher of this installation."""
+    try:
+        return bool(ctypes.CDLL(native_file(RUNTIME), os.RTLD_NOLOAD))
+    except (Error, OSError):
+        return False
+
+
+def join_numpy(core: ModuleType) -> None:
+    """Hands numpy's allocator and matmul to runtime/numpy.c, which leaves other versions alone."""
+    # Functions of these types are called with the GIL held.
+    open_capsule = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    join = ctypes.PYFUNCTYPE(None, c_void_p, c_void_p, py_object, c_void_p)(
+        ("coala_join_numpy", library())
+    )
+    tables = (open_capsule(capsule, None) for capsule in (core._ARRAY_API, core._UFUNC_API))
+    join(*tables, core.matmul, open_capsule)
 
 
 def text(value: bytes | None) -> str:

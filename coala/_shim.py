@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from _thread import RLock
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from importlib.machinery import ExtensionFileLoader
 
 # `coala cc` imports this module once for each source file, so it imports nothing that takes time.
 TYPE_CHECKING = False
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
     from ._report import Report
 
+_NUMPY_CORE = "numpy._core._multiarray_umath"
+
 _lock = RLock()
 _installed: str | None = None  # install()'s policy
 _runs: list[Run] = []  # the open `with` blocks, the latest last
 _is_hooked = False
-_create_module = ExtensionFileLoader.create_module
+_is_launched = False
+_exec_module = ExtensionFileLoader.exec_module
 
 
 def _reset_lock() -> None:
@@ -29,14 +32,37 @@ def _reset_lock() -> None:
 os.register_at_fork(after_in_child=_reset_lock)
 
 
-def _create_hooked_module(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
-    from . import _slots
+def _join_numpy() -> None:
+    from . import _runtime
 
-    module = _create_module(self, spec)
+    if _runtime.is_loaded():
+        if hasattr(core := sys.modules.get(_NUMPY_CORE), "_UFUNC_API") and core:
+            _runtime.join_numpy(core)
+        _runtime.library().coala_activate_numpy(_is_hooked or _is_launched)
+
+
+def _exec_hooked_module(self: ExtensionFileLoader, module: ModuleType) -> None:
     with _lock:
         if _is_hooked:
+            from . import _slots
+
             _slots.redirect(self.path)
-    return module
+    _exec_module(self, module)
+    if self.name == _NUMPY_CORE:
+        with _lock:
+            _join_numpy()
+
+
+def _watch_imports() -> None:
+    function = _exec_hooked_module if _is_hooked or _is_launched else _exec_module
+    ExtensionFileLoader.exec_module = function  # type: ignore[method-assign]
+
+
+def note_launcher() -> None:
+    """For coala.pth. Preloading catches numpy's BLAS calls, but not its memory or its stacks."""
+    global _is_launched
+    _is_launched = True
+    _watch_imports()
 
 
 def _apply(more_recorders: int = 0) -> None:
@@ -46,19 +72,21 @@ def _apply(more_recorders: int = 0) -> None:
     global _is_hooked
     policy = _runs[-1]._policy if _runs else _installed
     _runtime.library().coala_configure(policy and policy.encode(), more_recorders)
-    if policy and not _is_hooked:
-        ExtensionFileLoader.create_module = _create_hooked_module  # type: ignore[method-assign]
-        for module in list(sys.modules.values()):
-            # Any ordinary look at a lazily imported module would import it.
-            if issubclass(type(module), type(sys)):
-                spec = object.__getattribute__(module, "__dict__").get("__spec__")
-                loader = getattr(spec, "loader", None)
-                if isinstance(loader, ExtensionFileLoader):
-                    _slots.redirect(loader.path)
-    elif _is_hooked and not policy:
-        ExtensionFileLoader.create_module = _create_module  # type: ignore[method-assign]
-        _slots.restore()
+    if _is_hooked == bool(policy):
+        return
     _is_hooked = bool(policy)
+    _watch_imports()
+    _join_numpy()
+    if not _is_hooked:
+        _slots.restore()
+        return
+    for module in list(sys.modules.values()):
+        # Any ordinary look at a lazily imported module would import it.
+        if issubclass(type(module), type(sys)):
+            spec = object.__getattribute__(module, "__dict__").get("__spec__")
+            loader = getattr(spec, "loader", None)
+            if isinstance(loader, ExtensionFileLoader):
+                _slots.redirect(loader.path)
 
 
 def install(policy: str | None = None) -> None:

@@ -21,6 +21,7 @@ class Place:
     """Of the device, or of the build of a BLAS on the host."""
     file: str
     is_cpu: bool
+    memory_bytes: int = 0
     is_original: bool = False
     """It is the system's BLAS, which COALA runs only for programs that call it."""
     problem: str = ""
@@ -49,6 +50,7 @@ def survey() -> list[Place]:
         description: bytes | None,
         file: bytes | None,
         is_cpu: bool,
+        memory_bytes: int,
         problem: bytes | None,
         advice: bytes | None,
     ) -> None:
@@ -56,6 +58,7 @@ def survey() -> list[Place]:
         places.append(
             Place(
                 *(text(library), text(device), build or text(description), text(file), is_cpu),
+                memory_bytes=memory_bytes,
                 problem=text(problem),
                 advice=text(advice),
             )

@@ -16,6 +16,7 @@ Array = NDArray[np.float64]
 
 _UNITS = 3 * LANES
 _FOLDS = 5
+_LOWEST_SUM = 15  # no shape under 32 x 32 x 32 is sampled
 # A sample this many doublings slower than its neighbours suggest is taken for a disturbance.
 _SPIKE = 3
 
@@ -36,7 +37,9 @@ def log_utilisation(network: Network, features: Array) -> Array:
     """What the runtime computes."""
     count = len(network.lowest)
     sizes = features[:, :count].clip(network.lowest, network.highest)
-    sizes *= network.highest_sum / sizes.sum(axis=1, keepdims=True).clip(network.highest_sum)
+    unscaled_sum = sizes.sum(axis=1, keepdims=True)
+    sizes *= network.highest_sum / unscaled_sum.clip(network.highest_sum)
+    sizes += (_LOWEST_SUM - unscaled_sum).clip(0) / count
     units = np.array(network.units)
     hidden = np.hstack([sizes, features[:, count:]]) @ units[:, 2:].T + units[:, 0]
     output: Array = hidden.clip(0) @ units[:, 1] + network.output_bias

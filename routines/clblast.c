@@ -5,7 +5,7 @@
 
 enum { COLUMN_MAJOR = 102, FIRST_TRANSPOSE = 111 };
 
-static void *functions[COALA_OPERATIONS];
+static void *functions[COALA_OPERATIONS], *stack_functions[COALA_OPERATIONS];
 
 static struct coala_file file = {.names =
                                      (const char *[]){"libclblast.so.1", "libclblast.so", NULL},
@@ -17,18 +17,22 @@ static const char *open_routine(struct coala_device *device,
         return "the device has no double precision";
     const char *symbol =
         coala_text("CLBlast%c%s", operation->precision - 'a' + 'A', operation->name + 1);
-    void **function = &functions[coala_operation_index(operation)];
-    if (!*function && !(*function = coala_lookup(file.handle, symbol)))
-        return coala_text("%s lacks %s", file.path, symbol);
-    return NULL;
+    int index = coala_operation_index(operation);
+    const char *problem = coala_import(&file, symbol, &functions[index]);
+    if (!problem && operation->family == COALA_GEMM)
+        problem =
+            coala_import(&file, coala_text("%sStridedBatched", symbol), &stack_functions[index]);
+    return problem;
 }
 
 /* Its kernels index with int, into one scratch buffer that holds padded copies of all operands. */
 static const char *declines(const struct coala_task *task) {
     enum { PADDING = 256 };
     int64_t elements = 0;
-    for (int i = 0; i < task->operation->operand_count; i++)
-        elements += (task->operands[i].rows + PADDING) * (task->operands[i].columns + PADDING);
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        const struct coala_operand *operand = &task->operands[i];
+        elements += (operand->rows + PADDING) * (operand->columns * operand->matrices + PADDING);
+    }
     return elements > INT32_MAX ? "the operands are too large for its 32-bit indices" : NULL;
 }
 
@@ -41,12 +45,36 @@ typedef union {
     _Alignas(16) double parts[2];
 } complex_double;
 
+/* An operand as CLBlast takes it: its buffer, its offset, and its leading dimension or increment.
+ */
+#define PLACE_TYPES void *, size_t, size_t
+#define PLACE(operand) (operand)->place.memory, (operand)->place.offset, (operand)->place.leading
+
 #define GEMM(type, alpha, beta)                                                                    \
-    ((int (*)(int, int, int, size_t, size_t, size_t, type, void *, size_t, size_t, void *, size_t, \
-              size_t, type, void *, size_t, size_t, void **, void **))function)(                   \
-        COLUMN_MAJOR, FIRST_TRANSPOSE + options[0], FIRST_TRANSPOSE + options[1], sizes[0],        \
-        sizes[1], sizes[2], alpha, a->buffer->memory, 0, a->rows, b->buffer->memory, 0, b->rows,   \
-        beta, c->buffer->memory, 0, c->rows, &queue, event)
+    ((int (*)(int, int, int, size_t, size_t, size_t, type, PLACE_TYPES, PLACE_TYPES, type,         \
+              PLACE_TYPES, void **, void **))functions[index])(                                    \
+        COLUMN_MAJOR, transa, transb, sizes[0], sizes[1], sizes[2], alpha, PLACE(a), PLACE(b),     \
+        beta, PLACE(c), &queue, event)
+
+#define STACK(type, alpha, beta)                                                                   \
+    ((int (*)(int, int, int, size_t, size_t, size_t, type, PLACE_TYPES, size_t, PLACE_TYPES,       \
+              size_t, type, PLACE_TYPES, size_t, size_t, void **,                                  \
+              void **))stack_functions[index])(                                                    \
+        COLUMN_MAJOR, transa, transb, sizes[0], sizes[1], sizes[2], alpha, PLACE(a),               \
+        coala_device_stride(a), PLACE(b), coala_device_stride(b), beta, PLACE(c),                  \
+        coala_device_stride(c), sizes[COALA_BATCH], &queue, event)
+
+#define GEMV(type, alpha, beta)                                                                    \
+    ((int (*)(int, int, size_t, size_t, type, PLACE_TYPES, PLACE_TYPES, type, PLACE_TYPES,         \
+              void **, void **))functions[index])(COLUMN_MAJOR, transa, sizes[0], sizes[1], alpha, \
+                                                  PLACE(a), PLACE(b), beta, PLACE(c), &queue,      \
+                                                  event)
+
+#define IN_ITS_PRECISION(call)                                                                     \
+    (precision == 's'   ? call(float, alpha->singles[0], beta->singles[0])                         \
+     : precision == 'd' ? call(double, alpha->reals[0], beta->reals[0])                            \
+     : precision == 'c' ? call(complex_single, as_single(alpha), as_single(beta))                  \
+                        : call(complex_double, as_double(alpha), as_double(beta)))
 
 static complex_single as_single(const union coala_scalar *scalar) {
     return (complex_single){{scalar->singles[0], scalar->singles[1]}};
@@ -56,31 +84,31 @@ static complex_double as_double(const union coala_scalar *scalar) {
     return (complex_double){{scalar->reals[0], scalar->reals[1]}};
 }
 
-static int gemm(void *function, const struct coala_task *task, void *queue, void **event) {
+static const char *run(struct coala_device *device, const struct coala_task *task, void **event) {
+    void *queue = coala_opencl_queue(device);
+    int index = coala_operation_index(task->operation);
+    char precision = task->operation->precision;
     const int64_t *sizes = task->shape.sizes;
-    const uint16_t *options = task->shape.options;
+    int transa = FIRST_TRANSPOSE + task->shape.options[0];
+    int transb = FIRST_TRANSPOSE + task->shape.options[1];
     const struct coala_operand *a = &task->operands[0], *b = a + 1, *c = a + 2;
     const union coala_scalar *alpha = &task->scalars[0], *beta = alpha + 1;
-    switch (task->operation->precision) {
-    case 's':
-        return GEMM(float, alpha->singles[0], beta->singles[0]);
-    case 'd':
-        return GEMM(double, alpha->reals[0], beta->reals[0]);
-    case 'c':
-        return GEMM(complex_single, as_single(alpha), as_single(beta));
-    default:
-        return GEMM(complex_double, as_double(alpha), as_double(beta));
-    }
-}
-
-static const char *run(struct coala_device *device, const struct coala_task *task, void **event) {
-    void *function = functions[coala_operation_index(task->operation)];
+    const char *problem;
     int status = 0;
     switch (task->operation->family) {
     case COALA_GEMM:
-        status = gemm(function, task, coala_opencl_queue(device), event);
+        status = sizes[COALA_BATCH] == 1 ? IN_ITS_PRECISION(GEMM) : IN_ITS_PRECISION(STACK);
+        break;
+    case COALA_GEMV:
+        /* CLBlast reads y even when beta is 0. */
+        if (!c->read && (problem = coala_opencl_clear(device, c->place.memory,
+                                                      (size_t)c->place.offset * c->element_bytes,
+                                                      coala_operand_bytes(c))))
+            return problem;
+        status = IN_ITS_PRECISION(GEMV);
         break;
     }
+    coala_opencl_start(device);
     return status ? coala_text("CLBlast error %d", status) : NULL;
 }
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .operation import Argument, Matrix, Operation, Option, Scalar, Size
+from .operation import Argument, Matrix, Operation, Option, Scalar, Size, Vector
 from .table import OPERATIONS
 
 
@@ -82,7 +82,7 @@ class Entry:
                 real = Passing.FLOAT if precision.real_bytes == 4 else Passing.DOUBLE
                 passing = Passing.POINTER if precision.is_complex else real
                 return [Parameter(name, Role.SCALAR, passing)]
-            case Matrix(name):
+            case Matrix(name) | Vector(name):
                 pointer = Parameter(name, Role.OPERAND, Passing.POINTER)
                 return [pointer, Parameter(name, Role.LEADING, Passing.INTEGER)]
 

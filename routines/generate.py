@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from .conventions import ENTRIES, SYMBOLS, Convention, Entry, Passing, Role
-from .operation import Family, Operation, Scalar
+from .operation import Family, Operand, Operation, Scalar
 from .table import FAMILIES, OPERATIONS
 
 # Every integer travels as 64 bits: it fills a register or a stack slot either way, so one entry
@@ -41,8 +41,12 @@ def _index(family: Family, name: str | None) -> int:
     return -1 if name is None else family.index(name)
 
 
+def _extents(family: Family, operand: Operand, is_transposed: bool) -> str:
+    return _braces([str(_index(family, name)) for name in operand.extents(is_transposed)])
+
+
 def _factor(family: Family) -> Scalar | None:
-    return next((scalar for scalar in family.scalars if scalar.cancels), None)
+    return next((scalar for scalar in family.scalars if scalar.is_factor), None)
 
 
 def _flops_function(operation: Operation) -> str:
@@ -58,9 +62,12 @@ def _flops_function(operation: Operation) -> str:
 
 def _operation_row(operation: Operation) -> str:
     family = operation.family
-    options = [f'{{"{o.name}", "{o.letters}", {o.first_enum}}}' for o in family.options]
+    options = [
+        f'{{"{o.name}", "{o.letters}", {o.first_enum}, {int(o.flips_in_row_major)}}}'
+        for o in family.options
+    ]
     operands = [
-        f"{{.rows = {family.index(m.rows)}, .columns = {family.index(m.columns)}, "
+        f"{{.extents = {_braces([_extents(family, m, each) for each in (False, True)])}, "
         f".transposed_by = {_index(family, m.transposed_by)}, "
         f".scaled_by = {_index(family, m.scaled_by)}, .written = {int(m.written)}}}"
         for m in family.operands

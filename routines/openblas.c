@@ -40,10 +40,10 @@ static const char *open_routine(struct coala_device *device,
     if (!watches_forks)
         watches_forks = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
     const struct coala_entry *entry = coala_fortran_entry(operation);
-    const char *symbol = coala_text("scipy_%s", entry->name);
-    void *function = coala_lookup(file.handle, symbol);
-    callees[coala_operation_index(operation)] = (struct coala_callee){entry, function, 32};
-    return function ? NULL : coala_text("%s lacks %s", file.path, symbol);
+    struct coala_callee *callee = &callees[coala_operation_index(operation)];
+    callee->entry = entry;
+    callee->integer_bits = 32;
+    return coala_import(&file, coala_text("scipy_%s", entry->name), &callee->function);
 }
 
 static bool has_memory_limit;

@@ -30,13 +30,17 @@ class Option:
     name: str
     letters: str
     first_enum: int
+    flips_in_row_major: bool = False
+    """It says whether a matrix is transposed, which a row-major matrix is already."""
 
 
 @dataclass(frozen=True)
 class Scalar:
     name: str
+    is_factor: bool = False
+    """It multiplies the inputs, which must not be read when it is zero."""
     cancels: str | None = None
-    """With this scalar zero the inputs must not be read: the result is as if that size were 0."""
+    """With the factor zero, the result is as if that size were 0."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,28 @@ class Matrix:
     scaled_by: str | None = None
     """The scalar that multiplies the old contents. When it is zero they must not be read."""
 
+    def extents(self, is_transposed: bool) -> tuple[str | None, str]:
+        """The sizes that count its rows and its columns, as it is stored."""
+        return (self.columns, self.rows) if is_transposed else (self.rows, self.columns)
 
-Argument = Size | Option | Scalar | Matrix
+
+@dataclass(frozen=True)
+class Vector:
+    """A pointer, then an increment. It is a matrix of one row, with that leading dimension."""
+
+    name: str
+    length: str
+    transposed_length: str
+    transposed_by: str
+    written: bool = False
+    scaled_by: str | None = None
+
+    def extents(self, is_transposed: bool) -> tuple[str | None, str]:
+        return None, self.transposed_length if is_transposed else self.length
+
+
+Operand = Matrix | Vector
+Argument = Size | Option | Scalar | Operand
 
 
 @dataclass(frozen=True)
@@ -82,15 +106,24 @@ class Family:
         return [argument for argument in self.arguments if isinstance(argument, Scalar)]
 
     @property
-    def operands(self) -> list[Matrix]:
-        return [argument for argument in self.arguments if isinstance(argument, Matrix)]
+    def operands(self) -> list[Operand]:
+        return [argument for argument in self.arguments if isinstance(argument, Operand)]
 
     def index(self, name: str) -> int:
         """The position of an argument among those of its own kind."""
-        (named,) = (argument for argument in self.arguments if argument.name == name)
-        return [argument for argument in self.arguments if type(argument) is type(named)].index(
-            named
-        )
+        kinds = self.sizes, self.options, self.scalars, self.operands
+        (position,) = (i for kind in kinds for i, each in enumerate(kind) if each.name == name)
+        return position
+
+    def elements(self, sizes: Sequence[int], options: Sequence[int]) -> list[int]:
+        """How many each operand has. An option is the position of its letter."""
+
+        def count(operand: Operand) -> int:
+            is_transposed = operand.transposed_by and options[self.index(operand.transposed_by)]
+            extents = operand.extents(bool(is_transposed))
+            return math.prod(sizes[self.index(name)] for name in extents if name)
+
+        return [count(operand) for operand in self.operands]
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,88 @@
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
 #include "device.h"
+#include "keeper.h"
+#include "process.h"
+#include "residency.h"
 
 enum { SMALLEST_BUFFER = 1 << 20 };
 
-static bool is_idle(const struct coala_buffer *buffer) {
-    return buffer->bytes && !buffer->is_taken;
+static size_t given_limit;
+static const char *limit_problem;
+
+/* In integers, since strtod obeys the program's locale and raises its flags. */
+static size_t bytes_in(const char *text) {
+    static const char blanks[] = " \t\r\n", units[] = "kKmMgGtT";
+    unsigned __int128 number = 0, scale = 0;
+    text += strspn(text, blanks);
+    for (int digits = 0;
+         digits < 18 && ((*text >= '0' && *text <= '9') || (*text == '.' && !scale));
+         digits++, text++) {
+        scale = *text == '.' ? 1 : scale * 10;
+        number = *text == '.' ? number : number * 10 + (unsigned)(*text - '0');
+    }
+    text += strspn(text, blanks);
+    const char *unit = *text ? strchr(units, *text) : NULL;
+    if (unit) {
+        number <<= 10 * ((unit - units) / 2 + 1);
+        text += text[1] == 'i' || text[1] == 'I' ? 2 : 1;
+    }
+    text += *text == 'b' || *text == 'B';
+    number /= scale ? scale : 1;
+    return text[strspn(text, blanks)] ? 0 : number > SIZE_MAX ? SIZE_MAX : (size_t)number;
 }
 
-/* Frees the least recently used idle buffer and returns its place, or null if none is idle. */
+static void read_limit(void) {
+    const char *text = secure_getenv("COALA_DEVICE_MEMORY");
+    if (text && *text && (given_limit = bytes_in(text)) < SMALLEST_BUFFER)
+        limit_problem = "COALA_DEVICE_MEMORY must be a size of at least 1M, such as 500M or 1.5G";
+}
+
+const char *coala_buffer_limit_problem(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_limit);
+    return limit_problem;
+}
+
+size_t coala_buffer_limit(size_t memory_bytes) {
+    if (coala_buffer_limit_problem() || !given_limit)
+        return memory_bytes / 2;
+    return given_limit < memory_bytes ? given_limit : memory_bytes;
+}
+
+static bool leaves_room_for_others(struct coala_device *device, size_t more) {
+    return device->kind->free_bytes(device) >= more + device->memory_bytes / 8;
+}
+
+static bool is_idle(const struct coala_buffer *buffer) {
+    return buffer->bytes && !buffer->users;
+}
+
+static bool is_blank(const struct coala_buffer *buffer) {
+    return !coala_residency_is_current(buffer->copy);
+}
+
+static void release(struct coala_device *device, struct coala_buffer *buffer) {
+    coala_residency_note(buffer->copy, device, false);
+    device->kind->free(device, buffer->memory);
+    device->buffers.bytes -= buffer->bytes;
+    *buffer = (struct coala_buffer){0};
+}
+
+/* Frees one idle buffer, a blank one if it can, and returns its place. Null if none is idle. */
 static struct coala_buffer *evict(struct coala_device *device) {
-    struct coala_buffer *places = device->buffers.places, *oldest = NULL;
-    for (struct coala_buffer *place = places; place < places + COALA_MAX_BUFFERS; place++)
-        if (is_idle(place) && (!oldest || place->last_use < oldest->last_use))
-            oldest = place;
-    if (oldest) {
-        device->kind->free(device, oldest->memory);
-        oldest->bytes = 0;
+    struct coala_buffer *places = device->buffers.places, *oldest[2] = {0};
+    for (struct coala_buffer *place = places; place < places + device->buffers.count; place++) {
+        struct coala_buffer **rival = &oldest[is_blank(place)];
+        if (is_idle(place) && (!*rival || place->last_use < (*rival)->last_use))
+            *rival = place;
     }
-    return oldest;
+    struct coala_buffer *victim = oldest[true] ? oldest[true] : oldest[false];
+    if (victim)
+        release(device, victim);
+    return victim;
 }
 
 /* Up by at most an eighth, so that slowly growing tasks do not each allocate. */
@@ -27,41 +93,72 @@ static size_t rounded_up(size_t bytes) {
     return (bytes + step - 1) / step * step;
 }
 
-const char *coala_buffer_take(struct coala_device *device, size_t bytes,
+static const char *allocate(struct coala_device *device, size_t bytes, struct coala_buffer *place) {
+    for (;;) {
+        const char *problem = "too little of its memory is free";
+        if (device->buffers.bytes + bytes <= coala_buffer_limit(device->memory_bytes) &&
+            leaves_room_for_others(device, bytes) &&
+            !(problem = device->kind->allocate(device, bytes, &place->memory))) {
+            device->buffers.bytes += place->bytes = bytes;
+            return NULL;
+        }
+        if (!evict(device))
+            return problem;
+    }
+}
+
+struct coala_buffer *coala_buffer_find(struct coala_device *device, uint64_t copy) {
+    struct coala_buffer *places = device->buffers.places;
+    for (struct coala_buffer *place = places; copy && place < places + device->buffers.count;
+         place++)
+        if (place->copy == copy) {
+            place->users++;
+            return place;
+        }
+    return NULL;
+}
+
+const char *coala_buffer_take(struct coala_device *device, size_t bytes, bool is_exact,
                               struct coala_buffer **buffer) {
-    struct coala_buffer *places = device->buffers.places, *best = NULL, *vacant = NULL;
-    for (struct coala_buffer *place = places; place < places + COALA_MAX_BUFFERS; place++) {
+    struct coala_buffers *buffers = &device->buffers;
+    struct coala_buffer *places = buffers->places, *best = NULL, *vacant = NULL;
+    size_t wanted =
+        is_exact || rounded_up(bytes) > device->largest_buffer ? bytes : rounded_up(bytes);
+    size_t most = is_exact ? bytes : 2 * bytes + 2 * SMALLEST_BUFFER;
+    for (struct coala_buffer *place = places; place < places + buffers->count; place++) {
         if (!place->bytes)
             vacant = place;
-        else if (is_idle(place) && place->bytes >= bytes && (!best || place->bytes < best->bytes))
+        else if (is_idle(place) && is_blank(place) && place->bytes >= bytes &&
+                 place->bytes <= most && (!best || place->bytes < best->bytes))
             best = place;
     }
     if (!best) {
-        best = vacant ? vacant : evict(device);
-        size_t wanted = rounded_up(bytes);
-        const char *problem;
-        while ((problem = device->kind->allocate(device, wanted, &best->memory))) {
-            if (!evict(device) && wanted == bytes)
-                return problem;
-            wanted = bytes;
-        }
-        best->bytes = wanted;
+        best = vacant                               ? vacant
+               : buffers->count < COALA_MAX_BUFFERS ? &places[buffers->count++]
+                                                    : evict(device);
+        const char *problem = allocate(device, wanted, best);
+        if (problem)
+            return problem;
     }
-    best->is_taken = true;
+    best->copy = 0;
+    best->users = 1;
     *buffer = best;
     return NULL;
 }
 
-static size_t idle_bytes(const struct coala_buffers *buffers) {
-    size_t bytes = 0;
-    for (int i = 0; i < COALA_MAX_BUFFERS; i++)
-        bytes += is_idle(&buffers->places[i]) ? buffers->places[i].bytes : 0;
-    return bytes;
+void coala_buffer_return(struct coala_device *device, struct coala_buffer *buffer, uint64_t copy) {
+    buffer->users--;
+    buffer->last_use = coala_now();
+    buffer->copy = copy;
+    coala_residency_note(copy, device, true);
 }
 
-void coala_buffer_return(struct coala_device *device, struct coala_buffer *buffer) {
-    buffer->is_taken = false;
-    buffer->last_use = ++device->buffers.uses;
-    while (idle_bytes(&device->buffers) > device->memory_bytes / 4)
-        evict(device);
+void coala_buffers_trim(struct coala_device *device) {
+    struct coala_buffer *places = device->buffers.places;
+    int64_t long_ago = coala_now() - COALA_LONG_IDLE;
+    for (struct coala_buffer *place = places; place < places + device->buffers.count; place++)
+        if (is_idle(place) && is_blank(place) && place->last_use < long_ago)
+            release(device, place);
+    while (device->buffers.bytes && !leaves_room_for_others(device, 0) && evict(device))
+        continue;
 }

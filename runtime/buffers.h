@@ -1,5 +1,6 @@
-/* A device's memory, kept between tasks because allocating it costs as much as a mid-size task.
- * All of it is called with the device locked and entered. */
+/* A device's memory. It is kept between tasks, since allocating it costs as much as a mid-size task
+ * and it may hold a resident operand. All but the first function are called with the device taken.
+ */
 #ifndef COALA_BUFFERS_H
 #define COALA_BUFFERS_H
 
@@ -7,27 +8,42 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { COALA_MAX_BUFFERS = 16 };
+enum { COALA_MAX_BUFFERS = 256 };
 
 struct coala_buffer {
-    void *memory; /* as the device's kind knows it */
-    size_t bytes; /* 0 for a vacant place */
-    bool is_taken;
-    uint64_t last_use;
+    void *memory;  /* as the device's kind knows it */
+    size_t bytes;  /* 0 for a vacant place */
+    uint64_t copy; /* what it holds, as residency.h numbers it; or 0 */
+    int users;
+    int64_t last_use;
 };
 
 struct coala_buffers {
     struct coala_buffer places[COALA_MAX_BUFFERS];
-    uint64_t uses;
+    int count; /* of the places that have ever been used */
+    size_t bytes;
 };
 
 struct coala_device;
 
-/* Its contents are whatever the last task left. Idle buffers give way if memory is short. */
-const char *coala_buffer_take(struct coala_device *device, size_t bytes,
+/* How much of a device with so much memory we use at most: half, or $COALA_DEVICE_MEMORY. */
+size_t coala_buffer_limit(size_t memory_bytes);
+
+/* Null, or why that variable is ignored. */
+const char *coala_buffer_limit_problem(void);
+
+/* Takes the buffer that holds a copy, or returns null. */
+struct coala_buffer *coala_buffer_find(struct coala_device *device, uint64_t copy);
+
+/* Takes a buffer, whose contents are whatever the last task left. Idle ones give way to it, the
+ * least recently used first. Unless it `is_exact`, it may be up to twice as large. */
+const char *coala_buffer_take(struct coala_device *device, size_t bytes, bool is_exact,
                               struct coala_buffer **buffer);
 
-/* At most a quarter of the device's memory is kept idle; the least recently used goes first. */
-void coala_buffer_return(struct coala_device *device, struct coala_buffer *buffer);
+/* Says which copy it holds now, if any. */
+void coala_buffer_return(struct coala_device *device, struct coala_buffer *buffer, uint64_t copy);
+
+/* Frees those that have long held nothing, and those that the device's other users need. */
+void coala_buffers_trim(struct coala_device *device);
 
 #endif

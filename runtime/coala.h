@@ -17,6 +17,7 @@
 #ifndef COALA_H
 #define COALA_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* One argument, as the program passed it. Integers and enums are sign-extended. */
@@ -53,5 +54,15 @@ void coala_to_host(struct coala_task *task, int operand);
 
 /* Ends the task. */
 void coala_release(struct coala_task *task);
+
+/* A page-aligned block from the pool, which only coala_deallocate may free. Null means: call the
+ * original allocator. Blocks under 1 MiB are always declined. It keeps errno. */
+void *coala_allocate(size_t bytes, int is_zeroed);
+
+/* The size of the pool's block that starts at `memory`. 0 for any other pointer, and for null. */
+size_t coala_pooled_bytes(const void *memory);
+
+/* Gives back a block of the pool's, and nothing else. */
+void coala_deallocate(void *memory);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "text.h"
-
 enum {
     ONE = 1024,
     LARGEST_SCALE = 1000 * ONE,
@@ -19,9 +17,10 @@ struct covering {
     struct coala_correction *by_shape, *by_time;
 };
 
-static struct covering covering(struct coala_corrections *corrections,
-                                const struct coala_shape *shape, int64_t predicted) {
-    uint64_t key = coala_mix(shape, sizeof *shape);
+static struct covering covering(const struct coala_estimate *estimate) {
+    struct coala_corrections *corrections = estimate->corrections;
+    uint64_t key = estimate->key;
+    int64_t predicted = estimate->uncorrected;
     int class = 0;
     for (int64_t bound = 32000; predicted >= bound && class < COALA_TIME_CLASSES - 1; bound *= 8)
         class++;
@@ -35,15 +34,13 @@ static const struct coala_correction *in_force(struct covering found, int64_t no
     return now < found.by_time->until ? found.by_time : NULL;
 }
 
-int64_t coala_corrected(struct coala_corrections *corrections, const struct coala_shape *shape,
-                        int64_t predicted, int64_t now, int64_t *until) {
-    const struct coala_correction *correction =
-        in_force(covering(corrections, shape, predicted), now);
+int64_t coala_corrected(const struct coala_estimate *estimate, int64_t now, int64_t *until) {
+    const struct coala_correction *correction = in_force(covering(estimate), now);
     if (!correction)
-        return predicted;
+        return estimate->uncorrected;
     int64_t lapses = correction->until;
     *until = lapses < *until ? lapses : *until;
-    return (int64_t)((__int128)predicted * correction->scale / ONE);
+    return (int64_t)((__int128)estimate->uncorrected * correction->scale / ONE);
 }
 
 /* After a streak of scales on one side of the expected one, adopts the mildest of them. */
@@ -64,15 +61,15 @@ static bool learn(struct coala_correction *correction, int64_t expected, int64_t
     return true;
 }
 
-bool coala_observe(struct coala_corrections *corrections, const struct coala_shape *shape,
-                   int64_t predicted, int64_t observed, int64_t now, bool is_guess) {
-    struct covering found = covering(corrections, shape, predicted);
+bool coala_observe(const struct coala_estimate *estimate, int64_t observed, int64_t now,
+                   bool is_guess) {
+    struct covering found = covering(estimate);
     if (found.by_shape->key != found.key) {
         found.by_shape->until = 0;
         found.by_shape->streak = 0;
         found.by_shape->key = found.key;
     }
-    int64_t scale = observed * ONE / (predicted + 1) + 1;
+    int64_t scale = observed * ONE / (estimate->uncorrected + 1) + 1;
     scale = scale < LARGEST_SCALE ? scale : LARGEST_SCALE;
     /* A routine that is no longer chosen is no longer timed, so its correction has to lapse. That
      * happens late enough that learning it again costs at most a hundredth of the run. */

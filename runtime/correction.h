@@ -6,7 +6,8 @@
 #ifndef COALA_CORRECTION_H
 #define COALA_CORRECTION_H
 
-#include "task.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 enum { COALA_CORRECTED_SHAPE_BITS = 5, COALA_TIME_CLASSES = 6 };
 
@@ -22,13 +23,19 @@ struct coala_corrections {
     } by_shape[1 << COALA_CORRECTED_SHAPE_BITS], by_time[COALA_TIME_CLASSES];
 };
 
-/* Corrects a prediction, and lowers `*until` to the time when that correction lapses. */
-int64_t coala_corrected(struct coala_corrections *corrections, const struct coala_shape *shape,
-                        int64_t predicted, int64_t now, int64_t *until);
+/* A prediction, before its correction. */
+struct coala_estimate {
+    struct coala_corrections *corrections;
+    uint64_t key; /* a hash of the shape, and of whatever else the time depends on */
+    int64_t uncorrected;
+};
 
-/* Takes note of a task's time, beside its uncorrected prediction. True if a correction changed.
- * If the prediction `is_guess`, one long task that is far slower is not taken for a spike. */
-bool coala_observe(struct coala_corrections *corrections, const struct coala_shape *shape,
-                   int64_t predicted, int64_t observed, int64_t now, bool is_guess);
+/* Corrects it, and lowers `*until` to the time when that correction lapses. */
+int64_t coala_corrected(const struct coala_estimate *estimate, int64_t now, int64_t *until);
+
+/* Takes note of its task's time. True if a correction changed. If the estimate `is_guess`, one long
+ * task that is far slower is not taken for a spike. */
+bool coala_observe(const struct coala_estimate *estimate, int64_t observed, int64_t now,
+                   bool is_guess);
 
 #endif

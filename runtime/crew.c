@@ -56,7 +56,7 @@ void coala_crew_call(struct coala_crew *crew, int helpers) {
     crew->leader_cpu = sched_getcpu();
     for (int more = (helpers < crew->size ? helpers : crew->size) - crew->awake; more > 0; more--) {
         if (crew->awake == crew->hired) {
-            if (!coala_spawn(help, crew)) {
+            if (!coala_spawn("coala-copy", help, crew)) {
                 crew->size = crew->hired;
                 return;
             }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "process.h"
+#include "residency.h"
 #include "text.h"
 
 /* Policies compute in floating point, which must raise no flag and set off no trap. On x86-64 the
@@ -50,11 +51,11 @@ static void ask_policy(struct coala_memory *memory, const struct coala_task *tas
     restore_flags(&state);
 }
 
-struct coala_decision *coala_decide(struct coala_decisions *decisions,
-                                    const struct coala_original *original, const char *where,
-                                    const struct coala_task *task, const char *excuse,
-                                    int64_t *now) {
-    struct coala_question question = {original, where, excuse, task->shape};
+static struct coala_decision *recall(struct coala_decisions *decisions,
+                                     const struct coala_original *original, const char *where,
+                                     const struct coala_task *task, const char *excuse,
+                                     int64_t *now) {
+    struct coala_question question = {original, where, excuse, task->shape, task->whereabouts};
     struct coala_memory *memory =
         &decisions->memories[coala_mix(&question, sizeof question) >> (64 - COALA_REMEMBERED_BITS)];
     struct coala_decision *decision = &memory->decision;
@@ -63,8 +64,24 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
         memory->question = question;
         ask_policy(memory, task, now);
     }
+    return decision;
+}
+
+struct coala_decision *coala_decide(struct coala_decisions *decisions,
+                                    const struct coala_original *original, const char *where,
+                                    struct coala_task *task, const char *excuse, int64_t *now) {
+    struct coala_decision *decision = recall(decisions, original, where, task, excuse, now);
+    int streak = 0;
+    if (decision->advantage > 0 && coala_large_operands(task)) {
+        streak = coala_residency_look(task, original);
+        decision = recall(decisions, original, where, task, excuse, now);
+    }
     /* Renting until the rent has matched the price, and then buying, costs at most twice what
-     * knowing the future would. */
+     * knowing the future would. That holds for an upload, and for opening a device. */
+    if (decision->repaid_at && streak >= decision->repaid_at) {
+        task->whereabouts.is_repaid = true;
+        decision = recall(decisions, original, where, task, excuse, now);
+    }
     struct coala_routine *awaited = decision->awaited;
     if (awaited && (awaited->missed += decision->saving) >= decision->opening)
         coala_routine_open_in_background(awaited, &task->shape);

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "keeper.h"
 #include "mover.h"
+#include "process.h"
 #include "text.h"
 
 static const char inherited[] = "a forked process cannot use the driver that its parent loaded";
@@ -32,6 +34,7 @@ struct coala_device *coala_device_at(const struct coala_device_kind *kind, int o
                                        .name = coala_text("%s:%d", kind->name, ordinal),
                                        .kind = kind,
                                        .ordinal = ordinal,
+                                       .bit = first ? first->bit << 1 : 1,
                                        .lock = PTHREAD_MUTEX_INITIALIZER};
     } while (!atomic_compare_exchange_strong(&devices, &first, fresh));
     return fresh;
@@ -44,6 +47,10 @@ struct coala_device *coala_device_named(const char *name) {
             return coala_device_at(*kind, atoi(name + length + 1));
     }
     return strcmp(name, coala_host.name) == 0 ? &coala_host : NULL;
+}
+
+struct coala_device *coala_first_device(void) {
+    return devices;
 }
 
 const char *coala_device_count(const struct coala_device_kind *kind, int *count) {
@@ -74,6 +81,8 @@ const char *coala_device_open(struct coala_device *device) {
     }
     device->problem = problem;
     device->is_open = !problem;
+    if (!problem)
+        coala_keeper_start();
     return problem;
 }
 
@@ -84,6 +93,27 @@ const char *coala_device_enter(struct coala_device *device) {
 void coala_device_leave(struct coala_device *device) {
     if (device->kind)
         device->kind->leave(device);
+}
+
+const char *coala_device_take(struct coala_device *device, bool may_wait) {
+    const char *problem = device->problem;
+    if (problem || (problem = coala_process_enter()) || !device->kind)
+        return problem;
+    if ((may_wait ? pthread_mutex_lock : pthread_mutex_trylock)(&device->lock) != 0)
+        problem = "it is busy";
+    else if ((problem = device->problem) || (problem = coala_device_enter(device)))
+        pthread_mutex_unlock(&device->lock);
+    if (problem)
+        coala_process_leave();
+    return problem;
+}
+
+void coala_device_give_back(struct coala_device *device) {
+    if (device->kind) {
+        coala_device_leave(device);
+        pthread_mutex_unlock(&device->lock);
+    }
+    coala_process_leave();
 }
 
 void coala_devices_after_fork(void) {

@@ -1,21 +1,11 @@
 #include "forecast.h"
 
+#include "plan.h"
+#include "text.h"
+
 /* Below a day, so that sums and corrections cannot overflow. */
 static int64_t nanoseconds(float seconds) {
     return seconds < 8e4f ? (int64_t)(seconds * 1e9f) : INT64_C(80000000000000);
-}
-
-/* Between two measurements the time is linear in the bytes, and beyond the last, proportional. */
-static float bus_seconds(const struct coala_bus *bus, enum coala_direction direction, float bytes) {
-    const struct coala_bus_point *point = bus->points, *last = point + bus->point_count - 1;
-    if (bytes >= last->bytes)
-        return last->seconds[direction] * bytes / last->bytes;
-    if (bytes <= point->bytes)
-        return point->seconds[direction];
-    while (point[1].bytes < bytes)
-        point++;
-    float share = (bytes - point->bytes) / (point[1].bytes - point->bytes);
-    return point->seconds[direction] * (1 - share) + point[1].seconds[direction] * share;
 }
 
 /* A BLAS that calibration never saw is taken for the bundled one, until it has been timed. */
@@ -48,32 +38,98 @@ static const char *problem_with(const struct coala_model *model, const struct co
 }
 
 struct demand {
-    const struct coala_shape *shape;
-    struct coala_features features;
-    float flops, bytes[2]; /* by direction */
+    const struct coala_task *task;
+    uint64_t key;
+    float flops;
+    struct coala_features single, side_by_side; /* of a stack's matrices */
+    int64_t now;
 };
 
-static struct coala_candidate *add_candidate(struct coala_forecast *forecast,
-                                             struct coala_routine *routine,
-                                             const struct coala_model *model,
-                                             const struct demand *demand, int64_t now) {
-    struct coala_candidate *candidate = &forecast->candidates[forecast->count++];
-    float utilisation = coala_utilisation(&model->network, &demand->features);
-    *candidate = (struct coala_candidate){
-        .routine = routine, .compute = nanoseconds(demand->flops / (utilisation * model->peak))};
-    if (model->bus)
-        candidate->transfer =
-            nanoseconds(bus_seconds(model->bus, COALA_TO_DEVICE, demand->bytes[COALA_TO_DEVICE]) +
-                        bus_seconds(model->bus, COALA_TO_HOST, demand->bytes[COALA_TO_HOST]));
-    int64_t sum = candidate->transfer + candidate->compute;
-    candidate->corrections = model->bus ? model->corrections : &routine->corrections;
-    candidate->predicted =
-        coala_corrected(candidate->corrections, demand->shape, sum, now, &forecast->valid_until);
-    return candidate;
+static struct demand demand_of(const struct coala_task *task, int64_t now) {
+    const struct coala_operation *operation = task->operation;
+    int64_t batch = task->shape.sizes[COALA_BATCH];
+    struct demand demand = {.task = task,
+                            .key = coala_mix(&task->shape, sizeof task->shape),
+                            .flops = (float)operation->flops(task->shape.sizes) * (float)batch,
+                            .now = now};
+    coala_features_of(&demand.single, operation, &task->shape);
+    demand.side_by_side = demand.single;
+    /* The host takes a stack's matrices in turn, but a device has them all to work on at once. */
+    if (batch > 1) {
+        struct coala_shape wide = task->shape;
+        wide.sizes[coala_dimension_of(task, coala_output_of(task), COALA_COLUMNS)] *= batch;
+        coala_features_of(&demand.side_by_side, operation, &wide);
+    }
+    return demand;
+}
+
+static float compute_seconds(const struct coala_model *model, const struct demand *demand) {
+    const struct coala_features *features = model->bus ? &demand->side_by_side : &demand->single;
+    return demand->flops / (coala_utilisation(&model->network, features) * model->peak);
+}
+
+static void predict_on_host(struct coala_candidate *candidate, const struct coala_model *model,
+                            const struct demand *demand, int64_t *until) {
+    candidate->compute = nanoseconds(compute_seconds(model, demand));
+    candidate->estimate =
+        (struct coala_estimate){&candidate->routine->corrections, demand->key, candidate->compute};
+    candidate->if_kept = candidate->predicted =
+        coala_corrected(&candidate->estimate, demand->now, until);
+}
+
+static struct coala_estimate estimate_on_device(const struct coala_model *model,
+                                                const struct demand *demand,
+                                                struct coala_steps steps, unsigned resident) {
+    const struct coala_task *task = demand->task;
+    const struct coala_device *device = model->bus->device;
+    struct coala_plan plan;
+    coala_plan(&plan, task, resident,
+               (struct coala_room){coala_buffer_limit(model->bus->memory_bytes),
+                                   device->is_open ? device->largest_buffer : SIZE_MAX});
+    for (int i = 0; !plan.is_tiled && i < task->operation->operand_count; i++)
+        if (resident >> i & 1)
+            steps.moving[i][COALA_TO_DEVICE] = 0;
+    uint64_t traits[] = {demand->key, resident << 8 | task->whereabouts.pinned};
+    float seconds = coala_bus_latency(model->bus) + coala_plan_time(&plan, task, &steps);
+    return (struct coala_estimate){model->corrections, coala_mix(traits, sizeof traits),
+                                   nanoseconds(seconds)};
+}
+
+static void predict_on_device(struct coala_candidate *candidate, const struct coala_model *model,
+                              const struct demand *demand, int64_t *until) {
+    const struct coala_task *task = demand->task;
+    const struct coala_whereabouts *whereabouts = &task->whereabouts;
+    unsigned resident = coala_resident_operands(task, model->bus->device->bit);
+    struct coala_steps steps = {.computing = compute_seconds(model, demand)};
+    candidate->compute = nanoseconds(steps.computing);
+    candidate->transfer = candidate->latency = nanoseconds(coala_bus_latency(model->bus));
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        const struct coala_operand *operand = &task->operands[i];
+        coala_bus_seconds(model->bus, operand, whereabouts->pinned >> i & 1, steps.moving[i]);
+        if (operand->read && !(resident >> i & 1))
+            candidate->transfer += candidate->uploads[i] =
+                nanoseconds(steps.moving[i][COALA_TO_DEVICE]);
+        if (operand->written)
+            candidate->transfer += nanoseconds(steps.moving[i][COALA_TO_HOST]);
+    }
+    candidate->estimate = estimate_on_device(model, demand, steps, resident);
+    candidate->if_kept = candidate->predicted =
+        coala_corrected(&candidate->estimate, demand->now, until);
+    if (whereabouts->steady & ~resident) {
+        struct coala_estimate kept =
+            estimate_on_device(model, demand, steps, resident | whereabouts->steady);
+        candidate->if_kept = coala_corrected(&kept, demand->now, until);
+    }
+}
+
+/* The bound is loose, since a device that is a few times slower can still take a share. */
+static bool is_hopeless(const struct coala_model *model, const struct demand *demand,
+                        int64_t original) {
+    return nanoseconds(coala_bus_latency(model->bus) + demand->flops / model->peak / 8) > original;
 }
 
 const char *coala_forecast(struct coala_forecast *forecast, struct coala_blas *blas,
-                           const struct coala_task *task, int64_t now) {
+                           const struct coala_task *task, int64_t now, bool lists_all) {
     const struct coala_profile *profile = coala_profile();
     if (profile->problem)
         return profile->problem;
@@ -83,26 +139,24 @@ const char *coala_forecast(struct coala_forecast *forecast, struct coala_blas *b
     if (!own)
         return "the profile lacks this operation; run: coala calibrate";
 
-    struct demand demand = {.shape = &task->shape,
-                            .flops = (float)task->operation->flops(task->shape.sizes)};
-    coala_features_of(&demand.features, task->operation, &task->shape);
-    for (int i = 0; i < task->operation->operand_count; i++) {
-        const struct coala_operand *operand = &task->operands[i];
-        demand.bytes[COALA_TO_DEVICE] += operand->read ? (float)coala_operand_bytes(operand) : 0;
-        demand.bytes[COALA_TO_HOST] += operand->written ? (float)coala_operand_bytes(operand) : 0;
-    }
-
-    forecast->count = 0;
+    struct demand demand = demand_of(task, now);
+    struct coala_candidate *original = forecast->candidates;
+    *original = (struct coala_candidate){.routine = &blas->routines[operation]};
+    forecast->count = 1;
     forecast->valid_until = INT64_MAX;
-    add_candidate(forecast, &blas->routines[operation], own, &demand, now);
+    predict_on_host(original, own, &demand, &forecast->valid_until);
     for (const struct coala_model *model = models->all; model < models->all + models->count;
          model++) {
-        if (!model->routine || (!model->bus && blas->is_tuned))
+        if (!model->routine ||
+            (model->bus ? !lists_all && is_hopeless(model, &demand, original->predicted)
+                        : blas->is_tuned))
             continue;
-        struct coala_candidate *candidate =
-            add_candidate(forecast, model->routine, model, &demand, now);
-        candidate->opening = opening_cost(model);
-        candidate->problem = problem_with(model, task);
+        struct coala_candidate *candidate = &forecast->candidates[forecast->count++];
+        *candidate = (struct coala_candidate){.routine = model->routine,
+                                              .problem = problem_with(model, task),
+                                              .opening = opening_cost(model)};
+        (model->bus ? predict_on_device : predict_on_host)(candidate, model, &demand,
+                                                           &forecast->valid_until);
     }
     return NULL;
 }

@@ -7,11 +7,16 @@
 
 struct coala_candidate {
     struct coala_routine *routine;
-    const char *problem;       /* why it cannot be chosen */
-    int64_t transfer, compute; /* as the profile has them */
-    int64_t predicted;         /* their sum, corrected by what this run has seen */
-    int64_t opening;           /* on top of that, until it is ready */
-    struct coala_corrections *corrections;
+    const char *problem; /* why it cannot be chosen */
+
+    /* As the profile has them, one by one. */
+    int64_t compute, transfer, latency, uploads[COALA_MAX_OPERANDS];
+    struct coala_estimate estimate; /* of them all, overlapped */
+
+    /* Corrected by what this run has seen. */
+    int64_t predicted;
+    int64_t if_kept; /* had the steady operands stayed on its device */
+    int64_t opening; /* on top of either, until it is ready */
 };
 
 struct coala_forecast {
@@ -20,8 +25,9 @@ struct coala_forecast {
     int64_t valid_until;
 };
 
-/* Fails if the profile cannot tell. Takes no lock, opens nothing, and uses floating point. */
+/* Fails if the profile cannot tell. Takes no lock, opens nothing, and uses floating point. A device
+ * that is hopeless even at its peak is left out, unless `lists_all`. */
 const char *coala_forecast(struct coala_forecast *forecast, struct coala_blas *blas,
-                           const struct coala_task *task, int64_t now);
+                           const struct coala_task *task, int64_t now, bool lists_all);
 
 #endif

@@ -144,6 +144,19 @@ void *coala_final_target(const struct coala_site *site, bool *calls_hook) {
     return hook ? resolve(hook, module_at(site)) : site->original;
 }
 
+const struct coala_original *coala_original_beside(const struct coala_entry *entry, void *address) {
+    struct coala_module module = module_at(address);
+    void *handle = module.path ? coala_handle_of(module.path) : NULL;
+    for (struct coala_hook *hook = coala_hooks; hook->symbol; hook++) {
+        if (hook->entry != entry || !definition_in(handle, hook))
+            continue;
+        const struct coala_original *original = coala_known_original(hook, address);
+        original = original ? original : add_caller(hook, module, resolve(hook, module));
+        return original && !original->blas->excuse ? original : NULL;
+    }
+    return NULL;
+}
+
 const char *coala_hook_symbol(int index) {
     return coala_hooks[index].symbol;
 }

@@ -47,6 +47,10 @@ void coala_intercept(struct coala_hook *hook, void *caller, const union coala_wo
  * program's PLT; and otherwise itself. Says whether a hook lies on the way. */
 void *coala_final_target(const struct coala_site *site, bool *calls_hook);
 
+/* What the module at an address would call for an entry, by any of its names. Null unless that is
+ * in a BLAS. */
+const struct coala_original *coala_original_beside(const struct coala_entry *entry, void *address);
+
 /* For the shim: the hooks' symbols, by counting from 0 until null. */
 COALA_EXPORT const char *coala_hook_symbol(int index);
 

@@ -17,7 +17,7 @@ struct coala_library {
     /* Null, or what says why the library cannot take a task. It looks at the shape alone. */
     const char *(*declines)(const struct coala_task *task);
     /* On the host, computes the task. On a device, which is locked and entered, queues it on the
-     * operands' buffers and fills `event`. */
+     * operands' places and fills `event`. */
     const char *(*run)(struct coala_device *device, const struct coala_task *task, void **event);
 };
 

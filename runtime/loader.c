@@ -104,3 +104,9 @@ const char *coala_load(struct coala_file *file) {
     file->handle = handle;
     return NULL;
 }
+
+const char *coala_import(const struct coala_file *file, const char *symbol, void **function) {
+    if (!*function && !(*function = coala_lookup(file->handle, symbol)))
+        return coala_text("%s lacks %s", file->path, symbol);
+    return NULL;
+}

@@ -21,6 +21,9 @@ struct coala_file {
 /* Loads the file and all of its imports, for good. Call it under the lock of coala_routine_open. */
 const char *coala_load(struct coala_file *file);
 
+/* Finds one more function in a file that is loaded. */
+const char *coala_import(const struct coala_file *file, const char *symbol, void **function);
+
 /* Whether anybody in this process has loaded it. */
 bool coala_is_loaded(const struct coala_file *file);
 

@@ -15,46 +15,41 @@ enum {
     SLOTS = 32,
     SLOT_BYTES = 1 << 20,
     /* Below this, queueing a copy costs as much as the copy. */
-    SMALLEST_PANEL = 256 << 10,
+    SMALLEST_CHUNK = 256 << 10,
     /* The caller copies this many in the time that it takes a helper to wake. */
-    PANELS_ALONE = 3,
+    CHUNKS_ALONE = 3,
+    /* The bus is slow on shorter runs, so the crew gathers them. */
+    SHORTEST_DIRECT_RUN = 2 << 10,
 };
 
 /* An upload takes a slot through TO_COPY, COPYING, COPIED and ON_BUS; a download takes it through
- * ON_BUS first. Helpers touch a slot only from TO_COPY to COPIED. */
+ * ON_BUS first. Helpers touch a slot only from TO_COPY to COPIED. A direct move is only ON_BUS. */
 enum stage { VACANT, TO_COPY, COPYING, COPIED, ON_BUS };
 
-/* A run of bytes of one operand, as it lies in its buffer. */
-struct panel {
-    const struct coala_operand *operand;
-    size_t offset, bytes;
-    enum coala_direction direction;
-};
-
 struct slot {
-    struct panel panel;
     char *pinned;
     void *event;
+    /* Its chunk: a run of an operand's bytes, counted without padding. */
+    struct coala_move *move;
+    enum coala_direction direction;
+    size_t offset, bytes;
+};
+
+struct lane {
+    struct coala_move *first, *last; /* those that are not yet all in slots */
+    int busy_slots;
+    /* The slots that are on the bus, in the order in which they will leave it. */
+    uint8_t queue[SLOTS];
+    unsigned queue_first, queue_end;
 };
 
 struct coala_mover {
     struct coala_crew crew;
     struct slot slots[SLOTS];
+    struct lane lanes[2]; /* by direction */
+    size_t chunk_bytes;
+    bool wants_help;
     _Alignas(64) _Atomic uint8_t stages[SLOTS];
-};
-
-struct transfer {
-    struct coala_device *device;
-    const struct coala_operand *const *operands; /* those that are not yet all in slots */
-    int operand_count;
-    struct panel next;
-    int busy_slots;
-    /* The slots that are on the bus, in the order in which they will leave it. */
-    uint8_t queue[SLOTS];
-    unsigned queue_first, queue_end;
-    const char *problem;
-    coala_panel_handler *missing;
-    void *context;
 };
 
 /* Past the caches: the bus reads what lies in a core's cache more slowly than memory. */
@@ -74,34 +69,29 @@ static void copy_for_bus(char *to, const char *from, size_t bytes) {
     memcpy(to, from, bytes);
 }
 
-static void copy_panel(const struct panel *panel, char *pinned) {
-    const struct coala_operand *operand = panel->operand;
-    size_t stride = (size_t)operand->leading * operand->element_bytes;
-    size_t run = operand->leading == operand->rows ? coala_operand_bytes(operand)
-                                                   : (size_t)operand->rows * operand->element_bytes;
-    size_t column = panel->offset / run, within = panel->offset % run;
-    for (size_t left = panel->bytes; left > 0; column++, within = 0) {
-        char *host = operand->host + column * stride + within;
-        size_t bytes = run - within < left ? run - within : left;
-        if (panel->direction == COALA_TO_DEVICE)
-            copy_for_bus(pinned, host, bytes);
+static void copy_chunk(const struct slot *slot) {
+    const struct coala_operand *operand = &slot->move->operand;
+    char *pinned = slot->pinned;
+    for (size_t done = 0, bytes; done < slot->bytes; done += bytes) {
+        char *host = coala_operand_at(operand, slot->offset + done, &bytes);
+        bytes = bytes < slot->bytes - done ? bytes : slot->bytes - done;
+        if (slot->direction == COALA_TO_DEVICE)
+            copy_for_bus(pinned + done, host, bytes);
         else
-            memcpy(host, pinned, bytes);
-        pinned += bytes;
-        left -= bytes;
+            memcpy(host, pinned + done, bytes);
     }
 #ifdef __x86_64__
     _mm_sfence();
 #endif
 }
 
-static bool copy_any_panel(void *argument) {
+static bool copy_any_chunk(void *argument) {
     struct coala_mover *mover = argument;
     for (int i = 0; i < SLOTS; i++) {
         uint8_t expected = TO_COPY;
         if (mover->stages[i] == TO_COPY &&
             atomic_compare_exchange_strong(&mover->stages[i], &expected, COPYING)) {
-            copy_panel(&mover->slots[i].panel, mover->slots[i].pinned);
+            copy_chunk(&mover->slots[i]);
             mover->stages[i] = COPIED;
             return true;
         }
@@ -121,148 +111,176 @@ const char *coala_mover_open(struct coala_device *device) {
     for (int i = 0; i < SLOTS; i++)
         mover->slots[i].pinned = (char *)ring + i * SLOT_BYTES;
     int threads = coala_thread_limit() < MOST_THREADS ? coala_thread_limit() : MOST_THREADS;
-    coala_crew_init(&mover->crew, threads - 1, copy_any_panel, mover);
+    coala_crew_init(&mover->crew, threads - 1, copy_any_chunk, mover);
     device->mover = mover;
     return NULL;
 }
 
-static void vacate(struct transfer *transfer, int index) {
-    transfer->device->mover->stages[index] = VACANT;
-    transfer->busy_slots--;
+void coala_mover_begin(struct coala_device *device, size_t bytes) {
+    struct coala_mover *mover = device->mover;
+    memset(mover->lanes, 0, sizeof mover->lanes);
+    /* Large chunks, as long as there are enough of them to fill the ring. */
+    mover->chunk_bytes = SMALLEST_CHUNK;
+    while (mover->chunk_bytes < SLOT_BYTES && mover->chunk_bytes * 2 * SLOTS <= bytes)
+        mover->chunk_bytes *= 2;
+    mover->wants_help = bytes > CHUNKS_ALONE * SMALLEST_CHUNK;
 }
 
-static void report_missing(const struct transfer *transfer, const struct panel *panel) {
-    size_t size = panel->operand->element_bytes;
-    if (transfer->missing)
-        transfer->missing(transfer->context, (int64_t)(panel->offset / size),
-                          (int64_t)((panel->offset + panel->bytes) / size));
+/* The whole of an operand as one copy. Its host side holds only for evenly spaced columns. */
+static struct coala_copy whole_copy(const struct coala_operand *operand) {
+    size_t size = operand->element_bytes;
+    return (struct coala_copy){.host = operand->host,
+                               .memory = operand->place.memory,
+                               .offset = (size_t)operand->place.offset * size,
+                               .run_bytes = (size_t)operand->rows * size,
+                               .runs = (size_t)(operand->columns * operand->matrices),
+                               .host_pitch = (size_t)operand->leading * size,
+                               .device_pitch = (size_t)operand->place.leading * size};
 }
 
-static void give_up(struct transfer *transfer, int index, const char *problem) {
-    transfer->problem = transfer->problem ? transfer->problem : problem;
-    report_missing(transfer, &transfer->device->mover->slots[index].panel);
-    vacate(transfer, index);
+static struct coala_copy joined(struct coala_copy copy) {
+    if (copy.host_pitch == copy.run_bytes && copy.device_pitch == copy.run_bytes) {
+        copy.run_bytes *= copy.runs;
+        copy.runs = 1;
+    }
+    return copy;
 }
 
-static void put_on_bus(struct transfer *transfer, int index) {
-    struct coala_device *device = transfer->device;
+static bool can_go_directly(const struct coala_operand *operand, enum coala_direction direction) {
+    struct coala_copy copy = joined(whole_copy(operand));
+    /* Nobody knows how far a failed copy came, and the host would need what it overwrote. */
+    return !(direction == COALA_TO_HOST && operand->read) &&
+           (operand->matrices == 1 || operand->stride == operand->leading * operand->columns) &&
+           (copy.runs == 1 ||
+            (copy.run_bytes >= SHORTEST_DIRECT_RUN && copy.host_pitch <= INT32_MAX));
+}
+
+void coala_mover_add(struct coala_device *device, enum coala_direction direction,
+                     struct coala_move *move, const struct coala_operand *operand, bool is_pinned) {
+    struct lane *lane = &device->mover->lanes[direction];
+    *move = (struct coala_move){.operand = *operand,
+                                .is_direct = is_pinned && can_go_directly(operand, direction),
+                                .left = coala_operand_bytes(operand)};
+    *(lane->first ? &lane->last->next : &lane->first) = move;
+    lane->last = move;
+}
+
+/* What the bus does for a slot. A chunk is whole columns, or lies within one, unless the columns
+ * follow each other on the device. */
+static struct coala_copy copy_of(const struct slot *slot) {
+    struct coala_copy copy = whole_copy(&slot->move->operand);
+    if (slot->move->is_direct)
+        return joined(copy);
+    size_t column = copy.run_bytes;
+    bool is_one_run = copy.device_pitch == column || slot->bytes <= column;
+    copy.host = slot->pinned;
+    copy.offset += slot->offset / column * copy.device_pitch + slot->offset % column;
+    copy.run_bytes = copy.host_pitch = is_one_run ? slot->bytes : column;
+    copy.runs = slot->bytes / copy.run_bytes;
+    return copy;
+}
+
+static size_t next_chunk_bytes(const struct coala_move *move, size_t most) {
+    const struct coala_operand *operand = &move->operand;
+    size_t rest = coala_operand_bytes(operand) - move->begun;
+    size_t column = (size_t)operand->rows * operand->element_bytes;
+    if (move->is_direct)
+        return rest;
+    if (operand->place.leading != operand->rows) {
+        size_t in_column = column - move->begun % column;
+        most = column <= most ? most - most % column : in_column < most ? in_column : most;
+    }
+    return rest < most ? rest : most;
+}
+
+static void vacate(struct coala_mover *mover, int index, bool has_arrived) {
+    struct slot *slot = &mover->slots[index];
+    slot->move->left -= has_arrived ? slot->bytes : 0;
+    mover->lanes[slot->direction].busy_slots--;
+    mover->stages[index] = VACANT;
+}
+
+static void put_on_bus(struct coala_device *device, int index, const char **problem) {
     struct slot *slot = &device->mover->slots[index];
-    const struct panel *panel = &slot->panel;
-    const char *problem =
-        device->kind->copy(device, panel->direction, panel->operand->buffer->memory, panel->offset,
-                           slot->pinned, panel->bytes, &slot->event);
-    if (problem) {
-        give_up(transfer, index, problem);
+    struct lane *lane = &device->mover->lanes[slot->direction];
+    struct coala_copy copy = copy_of(slot);
+    if (*problem || (*problem = device->kind->copy(device, slot->direction, &copy, &slot->event))) {
+        vacate(device->mover, index, false);
         return;
     }
     device->mover->stages[index] = ON_BUS;
-    transfer->queue[transfer->queue_end++ % SLOTS] = (uint8_t)index;
+    lane->queue[lane->queue_end++ % SLOTS] = (uint8_t)index;
 }
 
-/* Takes the oldest slot off the bus. False if there is none, or it would have had to wait. */
-static bool take_off_bus(struct transfer *transfer, bool may_wait) {
-    struct coala_device *device = transfer->device;
-    int index = transfer->queue[transfer->queue_first % SLOTS];
+/* Takes a lane's oldest slot off the bus, if it has one and that is over. */
+static bool take_off_bus(struct coala_device *device, struct lane *lane, const char **problem) {
+    int index = lane->queue[lane->queue_first % SLOTS];
     struct slot *slot = &device->mover->slots[index];
-    if (transfer->queue_first == transfer->queue_end ||
-        !(may_wait || device->kind->is_over(device, slot->event)))
+    if (lane->queue_first == lane->queue_end || !device->kind->is_over(device, slot->event))
         return false;
-    transfer->queue_first++;
-    const char *problem = device->kind->wait(device, &slot->event);
-    if (problem)
-        give_up(transfer, index, problem);
-    else if (slot->panel.direction == COALA_TO_HOST)
-        device->mover->stages[index] = TO_COPY;
+    lane->queue_first++;
+    const char *own_problem = device->kind->wait(device, &slot->event);
+    *problem = *problem ? *problem : own_problem;
+    if (*problem || slot->direction == COALA_TO_DEVICE || slot->move->is_direct)
+        vacate(device->mover, index, !*problem);
     else
-        vacate(transfer, index);
+        device->mover->stages[index] = TO_COPY;
     return true;
 }
 
-static bool has_more(const struct transfer *transfer) {
-    return transfer->operand_count > 0 && !transfer->problem;
-}
-
-static void begin_panel(struct transfer *transfer, int index) {
-    struct panel *next = &transfer->next, *panel = &transfer->device->mover->slots[index].panel;
-    next->operand = *transfer->operands;
-    *panel = *next;
-    size_t rest = coala_operand_bytes(next->operand) - next->offset;
-    next->offset += next->bytes;
-    if (rest <= next->bytes) {
-        panel->bytes = rest;
-        next->offset = 0;
-        transfer->operands++;
-        transfer->operand_count--;
-    }
-    transfer->busy_slots++;
-    if (panel->direction == COALA_TO_HOST)
-        put_on_bus(transfer, index);
+/* Gives a vacant slot to the lane that has fewer, if either has more to move. */
+static bool begin_chunk(struct coala_device *device, int index, const char **problem) {
+    struct coala_mover *mover = device->mover;
+    struct lane *up = &mover->lanes[COALA_TO_DEVICE], *down = &mover->lanes[COALA_TO_HOST];
+    struct lane *lane =
+        down->first && (!up->first || down->busy_slots < up->busy_slots) ? down : up;
+    struct coala_move *move = lane->first;
+    if (!move || *problem)
+        return false;
+    struct slot *slot = &mover->slots[index];
+    slot->move = move;
+    slot->direction = lane == up ? COALA_TO_DEVICE : COALA_TO_HOST;
+    slot->offset = move->begun;
+    slot->bytes = next_chunk_bytes(move, mover->chunk_bytes);
+    if ((move->begun += slot->bytes) == coala_operand_bytes(&move->operand))
+        lane->first = move->next;
+    lane->busy_slots++;
+    if (lane == down || move->is_direct)
+        put_on_bus(device, index, problem);
     else
-        transfer->device->mover->stages[index] = TO_COPY;
+        mover->stages[index] = TO_COPY;
+    return true;
 }
 
-/* Moves every slot on as far as it goes without waiting, and returns how many are left to copy. */
-static int tend_slots(struct transfer *transfer) {
-    struct coala_mover *mover = transfer->device->mover;
-    while (take_off_bus(transfer, false))
-        continue;
+bool coala_mover_tend(struct coala_device *device, const char **problem) {
+    struct coala_mover *mover = device->mover;
+    bool did_any = false;
+    for (struct lane *lane = mover->lanes; lane < mover->lanes + 2; lane++)
+        while (take_off_bus(device, lane, problem))
+            did_any = true;
     int to_copy = 0;
     for (int i = 0; i < SLOTS; i++) {
         if (mover->stages[i] == COPIED) {
-            if (transfer->next.direction == COALA_TO_DEVICE)
-                put_on_bus(transfer, i);
+            did_any = true;
+            if (mover->slots[i].direction == COALA_TO_DEVICE)
+                put_on_bus(device, i, problem);
             else
-                vacate(transfer, i);
+                vacate(mover, i, true);
         }
-        if (mover->stages[i] == VACANT && has_more(transfer))
-            begin_panel(transfer, i);
+        if (mover->stages[i] == VACANT)
+            did_any |= begin_chunk(device, i, problem);
         enum stage stage = mover->stages[i];
         to_copy += stage == TO_COPY || stage == COPYING;
     }
-    return to_copy;
+    coala_crew_call(&mover->crew, mover->wants_help ? to_copy - 1 : 0);
+    return did_any;
 }
 
-static void move(struct transfer *transfer) {
-    struct coala_mover *mover = transfer->device->mover;
-    size_t bytes = 0;
-    for (int i = 0; i < transfer->operand_count; i++)
-        bytes += coala_operand_bytes(transfer->operands[i]);
-    /* Large panels, as long as there are enough of them to fill the ring. */
-    transfer->next.bytes = SMALLEST_PANEL;
-    while (transfer->next.bytes < SLOT_BYTES && transfer->next.bytes * 2 * SLOTS <= bytes)
-        transfer->next.bytes *= 2;
-    bool wants_help = bytes > PANELS_ALONE * SMALLEST_PANEL;
-
-    while (has_more(transfer) || transfer->busy_slots > 0) {
-        int to_copy = tend_slots(transfer);
-        coala_crew_call(&mover->crew, wants_help ? to_copy - 1 : 0);
-        if (!copy_any_panel(mover) && !take_off_bus(transfer, to_copy == 0))
-            coala_pause();
-    }
+bool coala_mover_help(struct coala_device *device) {
+    return copy_any_chunk(device->mover);
 }
 
-const char *coala_upload(struct coala_device *device, const struct coala_operand *const *operands,
-                         int count) {
-    struct transfer upload = {.device = device,
-                              .operands = operands,
-                              .operand_count = count,
-                              .next.direction = COALA_TO_DEVICE};
-    move(&upload);
-    return upload.problem;
-}
-
-const char *coala_download(struct coala_device *device, const struct coala_operand *operand,
-                           coala_panel_handler *missing, void *context) {
-    struct transfer download = {.device = device,
-                                .operands = &operand,
-                                .operand_count = 1,
-                                .next.direction = COALA_TO_HOST,
-                                .missing = missing,
-                                .context = context};
-    move(&download);
-    if (download.operand_count > 0) {
-        download.next.bytes = coala_operand_bytes(operand) - download.next.offset;
-        report_missing(&download, &download.next);
-    }
-    return download.problem;
+bool coala_mover_is_idle(const struct coala_device *device) {
+    const struct lane *lanes = device->mover->lanes;
+    return lanes[COALA_TO_DEVICE].busy_slots + lanes[COALA_TO_HOST].busy_slots == 0;
 }

@@ -1,26 +1,43 @@
-/* The mover copies operands between ordinary host memory and their buffers, in panels, through a
- * ring of pinned slots. A crew copies between the host's memory and the slots, while the calling
- * thread keeps the bus busy between the slots and the device. Only that thread calls the driver.
+/* The mover copies operands between the host and their places on a device, in both directions at
+ * once. Pinned memory goes straight onto the bus. Other memory goes in chunks through a ring of
+ * pinned slots: a crew copies between it and the slots, while the calling thread keeps the bus
+ * busy between the slots and the device. Only that thread calls the driver.
  *
- * All of it is called with the device locked and entered. Padding between columns is never touched,
- * and no copy is under way on return, whatever has failed. */
+ * All of it is called with the device taken. Padding between columns is never touched. */
 #ifndef COALA_MOVER_H
 #define COALA_MOVER_H
 
 #include "device.h"
 #include "task.h"
 
-/* Is told of a run of an operand's elements, counted down its columns. */
-typedef void coala_panel_handler(void *context, int64_t first, int64_t end);
+/* One operand's way in one direction. It must stay where it is until the mover is idle. */
+struct coala_move {
+    struct coala_operand operand;
+    struct coala_move *next;
+    bool is_direct;
+    size_t begun, left; /* bytes */
+};
 
 const char *coala_mover_open(struct coala_device *device);
 
-const char *coala_upload(struct coala_device *device, const struct coala_operand *const *operands,
-                         int count);
+/* Gets an idle mover ready for about so many bytes. */
+void coala_mover_begin(struct coala_device *device, size_t bytes);
 
-/* If this fails, each panel is either wholly written back or untouched, and `missing` has been
- * told of those that are untouched. */
-const char *coala_download(struct coala_device *device, const struct coala_operand *operand,
-                           coala_panel_handler *missing, void *context);
+/* Queues a move behind the others of its direction. */
+void coala_mover_add(struct coala_device *device, enum coala_direction direction,
+                     struct coala_move *move, const struct coala_operand *operand, bool is_pinned);
+
+/* Does whatever can be done without waiting, and returns whether there was anything.
+ *
+ * Once `*problem` is set, here or by the caller, it only winds down. All but the last `left` bytes
+ * of a download have then been written back, and of later downloads none. Those bytes are as they
+ * were, unless the operand is pinned and not read. */
+bool coala_mover_tend(struct coala_device *device, const char **problem);
+
+/* Copies one chunk in the crew's place, if there is any. */
+bool coala_mover_help(struct coala_device *device);
+
+/* Whether no copy is under way. Ask after tending. */
+bool coala_mover_is_idle(const struct coala_device *device);
 
 #endif

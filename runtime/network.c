@@ -5,6 +5,9 @@
 /* Units are stored, and evaluated, in groups of this many side by side. */
 enum { LANES = 16 };
 
+/* Calibration samples nothing below 32 x 32 x 32, but a stack's matrices may be. */
+static const float LOWEST_SUM = 15;
+
 void coala_features_of(struct coala_features *features, const struct coala_operation *operation,
                        const struct coala_shape *shape) {
     features->sizes = operation->size_count;
@@ -68,5 +71,7 @@ float coala_utilisation(const struct coala_network *network,
     }
     for (int i = 0; i < inside.sizes && sum > network->highest_sum; i++)
         inside.values[i] *= network->highest_sum / sum;
+    for (int i = 0; i < inside.sizes && sum < LOWEST_SUM; i++)
+        inside.values[i] += (LOWEST_SUM - sum) / (float)inside.sizes;
     return exp2f(clamped(evaluate(network, &inside), -40, 0));
 }

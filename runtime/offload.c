@@ -1,77 +1,166 @@
 #include "offload.h"
 
+#include "clients.h"
+#include "memory.h"
 #include "policy.h"
-#include "process.h"
+#include "pool.h"
+#include "profile.h"
+#include "residency.h"
 #include "text.h"
 
-enum { MOST_FAILURES = 3 };
+enum {
+    MOST_FAILURES = 3,
+    /* Tiles in less than this would be slower than the host. */
+    SMALLEST_ROOM = 16 << 20,
+};
 
-bool coala_offload_begin(struct coala_offload *offload) {
+/* What an operand has for the length of the task. */
+struct binding {
+    uint64_t copy;
+    struct coala_buffer *buffer;
+    struct coala_block *block;
+    void *pinned_pages;
+};
+
+/* Checks the inputs, and takes the buffers of those that are on the device already. */
+static void find_copies(struct coala_offload *offload, struct binding *bindings) {
     struct coala_device *device = offload->routine->device;
-    if ((offload->problem = coala_process_enter()))
-        return false;
-    offload->has_process = true;
-    if (!device->kind)
-        return true;
-
-    pthread_mutex_lock(&device->lock);
-    offload->has_lock = true;
-    if ((offload->problem = device->problem) || (offload->problem = coala_device_enter(device)))
-        return false;
-    offload->has_device = true;
-
-    for (int i = 0; i < offload->task->operation->operand_count; i++) {
-        struct coala_operand *operand = &offload->task->operands[i];
-        offload->problem =
-            coala_buffer_take(device, coala_operand_bytes(operand), &operand->buffer);
-        if (offload->problem)
-            return false;
-    }
-    return offload->has_buffers = true;
-}
-
-bool coala_offload_upload(struct coala_offload *offload, unsigned operands) {
-    if (!offload->has_buffers)
-        return true;
-    const struct coala_operand *wanted[COALA_MAX_OPERANDS];
-    int count = 0;
-    size_t bytes = 0;
-    for (int i = 0; i < offload->task->operation->operand_count; i++)
-        if (operands >> i & 1 && offload->task->operands[i].read) {
-            wanted[count] = &offload->task->operands[i];
-            bytes += coala_operand_bytes(wanted[count++]);
+    const struct coala_task *task = &offload->task;
+    unsigned large = offload->is_rehearsal ? 0 : coala_large_operands(task);
+    for (int i = 0; i < task->operation->operand_count; i++)
+        if (large >> i & 1 && task->operands[i].read) {
+            bindings[i].copy =
+                coala_residency_check(task, i, offload->site, device, offload->advantage);
+            bindings[i].buffer = coala_buffer_find(device, bindings[i].copy);
+            offload->pipeline.resident |= (unsigned)(bindings[i].buffer != NULL) << i;
         }
-    int64_t start = coala_now();
-    offload->problem = coala_upload(offload->routine->device, wanted, count);
-    offload->transfer_nanoseconds += coala_now() - start;
-    offload->bytes_to_device += offload->problem ? 0 : bytes;
-    return !offload->problem;
 }
 
-bool coala_offload_compute(struct coala_offload *offload) {
+/* Only the buffers of the operands in `current` hold what their copy's number says. */
+static void return_buffers(struct coala_offload *offload, struct binding *bindings,
+                           unsigned current) {
+    for (int i = 0; i < offload->task.operation->operand_count; i++) {
+        if (bindings[i].buffer)
+            coala_buffer_return(offload->routine->device, bindings[i].buffer,
+                                current >> i & 1 ? bindings[i].copy : 0);
+        bindings[i].buffer = NULL;
+    }
+}
+
+/* Plans the task for some room, and takes its buffers. Gives what the plan needs in all. */
+static const char *take_buffers(struct coala_offload *offload, struct binding *bindings,
+                                size_t room, size_t *needed) {
     struct coala_device *device = offload->routine->device;
-    offload->problem = offload->routine->library->run(device, offload->task, &device->computed);
-    if (!offload->problem && device->kind)
-        offload->problem = device->kind->wait(device, &device->computed);
-    return !offload->problem;
+    struct coala_pipeline *pipeline = &offload->pipeline;
+    struct coala_plan *plan = &offload->plan;
+    const struct coala_task *task = &offload->task;
+    struct coala_room space = {room, device->largest_buffer};
+    coala_plan(plan, task, 0, space);
+    if (!plan->is_tiled)
+        find_copies(offload, bindings);
+    if (pipeline->resident)
+        coala_plan(plan, task, pipeline->resident, space);
+
+    *needed = 0;
+    for (int i = 0; i < task->operation->operand_count; i++)
+        *needed += plan->bytes[i];
+    bool is_tight = plan->is_tiled || 2 * *needed + SMALLEST_ROOM / 2 > room;
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        struct binding *binding = &bindings[i];
+        const char *problem =
+            binding->buffer ? NULL
+                            : coala_buffer_take(device, plan->bytes[i], is_tight, &binding->buffer);
+        if (problem) {
+            return_buffers(offload, bindings, pipeline->resident);
+            memset(bindings, 0, COALA_MAX_OPERANDS * sizeof *bindings);
+            pipeline->resident = 0;
+            return problem;
+        }
+        pipeline->memories[i] = binding->buffer->memory;
+    }
+    return NULL;
 }
 
-bool coala_offload_download(struct coala_offload *offload, int operand,
-                            coala_panel_handler *missing, void *context) {
-    const struct coala_operand *output = &offload->task->operands[operand];
-    if (!offload->has_buffers || !output->written)
-        return true;
-    int64_t start = coala_now();
-    offload->problem = coala_download(offload->routine->device, output, missing, context);
-    offload->transfer_nanoseconds += coala_now() - start;
-    offload->bytes_to_host += offload->problem ? 0 : coala_operand_bytes(output);
-    return !offload->problem;
+static const char *bind(struct coala_offload *offload, struct binding *bindings) {
+    size_t room = coala_buffer_limit(offload->routine->device->memory_bytes), needed;
+    const char *problem;
+    while ((problem = take_buffers(offload, bindings, room, &needed)) &&
+           needed / 2 >= SMALLEST_ROOM)
+        room = needed / 2;
+    return problem;
+}
+
+static void *pin_for_task(struct coala_device *device, const struct coala_operand *operand) {
+    const struct coala_bus *bus = coala_bus_of(device);
+    struct coala_range pages = coala_pages_around(coala_operand_range(operand)), mappings;
+    float seconds[2];
+    /* A driver pins for writing, which would give a file's pages private copies or new dates. */
+    if (!bus || !coala_bus_seconds(bus, operand, false, seconds) ||
+        coala_own_mappings(pages, &mappings))
+        return NULL;
+    return device->kind->pin(device, pages.start, coala_range_bytes(pages)) ? NULL : pages.start;
+}
+
+static void pin(struct coala_offload *offload, struct binding *bindings) {
+    struct coala_device *device = offload->routine->device;
+    const struct coala_task *task = &offload->task;
+    unsigned large = coala_large_operands(task);
+    if (!large || !device->can_pin || coala_other_client())
+        return;
+    for (int i = 0; i < task->operation->operand_count; i++) {
+        const struct coala_operand *operand = &task->operands[i];
+        struct binding *binding = &bindings[i];
+        if (!(large >> i & 1) || (offload->pipeline.resident >> i & 1 && operand->read))
+            continue;
+        /* Pinning counts as a write, and what is kept is sent only once. */
+        bool may_pin = operand->written || !binding->copy;
+        binding->block = coala_pool_hold(coala_operand_range(operand), device, may_pin);
+        if (!binding->block && may_pin)
+            binding->pinned_pages = pin_for_task(device, operand);
+        offload->pipeline.pinned |= (unsigned)(binding->block || binding->pinned_pages) << i;
+    }
+}
+
+static void unpin(struct coala_device *device, struct binding *bindings) {
+    for (int i = 0; i < COALA_MAX_OPERANDS; i++)
+        if (bindings[i].block)
+            coala_pool_release(bindings[i].block);
+        else if (bindings[i].pinned_pages)
+            device->kind->unpin(device, bindings[i].pinned_pages);
+}
+
+static struct coala_task tile_of(const struct coala_offload *offload, int64_t tile) {
+    struct coala_task task = offload->task;
+    coala_narrow_to_tile(&task, &offload->plan, tile);
+    return task;
+}
+
+static void run_tiles(struct coala_offload *offload) {
+    int64_t count = offload->is_rehearsal ? 1 : coala_tile_count(&offload->plan, &offload->task);
+    while (offload->tiles_done < count) {
+        struct coala_task tile = tile_of(offload, offload->tiles_done);
+        if ((offload->problem = coala_pipeline_run(&offload->pipeline, &tile)))
+            return;
+        offload->tiles_done++;
+    }
+}
+
+static void run_bound(struct coala_offload *offload, struct binding *bindings) {
+    const struct coala_task *task = &offload->task;
+    int output = coala_output_of(task);
+    struct coala_range written = coala_operand_range(&task->operands[output]);
+    coala_residency_forget(written);
+    pin(offload, bindings);
+    run_tiles(offload);
+    unpin(offload->routine->device, bindings);
+    /* Again, in case another thread has read it meanwhile. */
+    coala_residency_forget(written);
+    bool keeps =
+        !offload->problem && !offload->plan.is_tiled && coala_large_operands(task) >> output & 1;
+    bindings[output].copy = keeps ? coala_residency_adopt(task, output, offload->site) : 0;
 }
 
 static void count_failure(const struct coala_offload *offload, struct coala_device *device) {
-    /* Being short of memory is no fault: the next task may be smaller. */
-    if (device->problem || (offload->has_device && !offload->has_buffers))
-        return;
     device->failures = offload->problem ? device->failures + 1 : 0;
     if (device->failures == MOST_FAILURES) {
         device->problem = coala_text("it failed %d times in a row, last with %s", MOST_FAILURES,
@@ -80,21 +169,44 @@ static void count_failure(const struct coala_offload *offload, struct coala_devi
     }
 }
 
-void coala_offload_end(struct coala_offload *offload) {
+static void run_on_device(struct coala_offload *offload) {
+    struct binding bindings[COALA_MAX_OPERANDS] = {0};
+    /* Being short of memory is no fault: the next task may be smaller. */
+    if ((offload->problem = bind(offload, bindings)))
+        return;
+    offload->pipeline.routine = offload->routine;
+    offload->pipeline.plan = &offload->plan;
+    offload->pipeline.is_dry = offload->is_rehearsal;
+    if (offload->is_rehearsal)
+        run_tiles(offload);
+    else
+        run_bound(offload, bindings);
+    return_buffers(offload, bindings, offload->problem ? 0 : ~0u);
+    count_failure(offload, offload->routine->device);
+}
+
+void coala_offload_run(struct coala_offload *offload) {
     struct coala_device *device = offload->routine->device;
-    if (offload->has_device) {
-        for (int i = 0; i < offload->task->operation->operand_count; i++) {
-            struct coala_operand *operand = &offload->task->operands[i];
-            if (operand->buffer)
-                coala_buffer_return(device, operand->buffer);
-            operand->buffer = NULL;
-        }
-        coala_device_leave(device);
+    if ((offload->problem = coala_device_take(device, true)))
+        return;
+    if (device->kind)
+        run_on_device(offload);
+    else
+        offload->problem = offload->routine->library->run(device, &offload->task, NULL);
+    coala_device_give_back(device);
+}
+
+void coala_offload_finish(const struct coala_offload *offload, const struct coala_callee *callee) {
+    const struct coala_pipeline *pipeline = &offload->pipeline;
+    if (!offload->tiles_done && !pipeline->cut_done && !pipeline->elements_done) {
+        coala_task_call(&offload->task, callee);
+        return;
     }
-    if (offload->has_lock) {
-        count_failure(offload, device);
-        pthread_mutex_unlock(&device->lock);
+    struct coala_task tile = tile_of(offload, offload->tiles_done);
+    coala_pipeline_finish(pipeline, &tile, callee);
+    for (int64_t i = offload->tiles_done + 1; i < coala_tile_count(&offload->plan, &offload->task);
+         i++) {
+        tile = tile_of(offload, i);
+        coala_task_call(&tile, callee);
     }
-    if (offload->has_process)
-        coala_process_leave();
 }

@@ -1,37 +1,28 @@
-/* The steps of a task on a routine other than its original. Each step returns whether all is well
- * so far, and one that fails leaves the host's memory such that the original can finish the task.
- *
- * One thread takes the steps, in this order; it may skip any but the first and the last. */
+/* A task on a routine other than its original. */
 #ifndef COALA_OFFLOAD_H
 #define COALA_OFFLOAD_H
 
-#include "mover.h"
-#include "routine.h"
+#include "pipeline.h"
 
 struct coala_offload {
     struct coala_routine *routine;
-    struct coala_task *task;
+    struct coala_task task;
+    const void *site;
+    int64_t advantage; /* the nanoseconds by which the routine beats the host, at best */
+    bool is_rehearsal; /* it only computes, and the task has no memory on the host */
 
     /* The rest starts out zero. */
     const char *problem;
-    int64_t transfer_nanoseconds;
-    size_t bytes_to_device, bytes_to_host;
-    bool has_process, has_lock, has_device, has_buffers;
+    struct coala_plan plan;
+    struct coala_pipeline pipeline;
+    int64_t tiles_done;
 };
 
-/* Waits for the device to be free, and binds each operand to a buffer on it. */
-bool coala_offload_begin(struct coala_offload *offload);
+/* Waits for the device, runs the task and writes the output back. A device that has failed too
+ * often in a row is out of use from then on. The caller sees to the floating-point environment. */
+void coala_offload_run(struct coala_offload *offload);
 
-/* Uploads those operands that the routine reads, out of a set of bits. */
-bool coala_offload_upload(struct coala_offload *offload, unsigned operands);
-
-bool coala_offload_compute(struct coala_offload *offload);
-
-/* If it fails, `missing` has been told of each part that was not written back. */
-bool coala_offload_download(struct coala_offload *offload, int operand,
-                            coala_panel_handler *missing, void *context);
-
-/* Gives the device back. One that has failed too often in a row is out of use from then on. */
-void coala_offload_end(struct coala_offload *offload);
+/* After a problem, has a host library compute what is left. */
+void coala_offload_finish(const struct coala_offload *offload, const struct coala_callee *callee);
 
 #endif

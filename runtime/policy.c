@@ -78,6 +78,12 @@ void coala_policy_set(const char *name) {
     coala_forget_decisions();
 }
 
+const char *coala_with_obstacle(const char *reason, const struct coala_task *task) {
+    const char *obstacle = task->whereabouts.obstacle;
+    return obstacle ? coala_text("%s; an operand cannot stay on a device: %s", reason, obstacle)
+                    : reason;
+}
+
 void coala_forget_decisions(void) {
     /* Again if another thread has changed something meanwhile, or our floor might outlast its. */
     uint64_t epoch = ++coala_epoch, seen;

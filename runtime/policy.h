@@ -3,6 +3,7 @@
 #define COALA_POLICY_H
 
 #include "original.h"
+#include "split.h"
 
 /* Times are nanoseconds, and zero where the policy predicts nothing. */
 struct coala_decision {
@@ -11,9 +12,17 @@ struct coala_decision {
     int64_t predicted;
     int64_t valid_until;
 
-    /* Null unless the task's time could change later decisions. */
-    struct coala_corrections *corrections;
-    int64_t uncorrected;
+    struct coala_split split; /* whose first share is the routine's */
+
+    /* Its corrections are null unless the task's time could change later decisions. */
+    struct coala_estimate estimate;
+
+    /* By how much a device could beat the original, if nothing had to be moved. Where that is
+     * positive, the policy is asked again with the operands' whereabouts. */
+    int64_t advantage;
+    /* If not 0: after so many tasks with the same steady operands, it is told that they repay an
+     * upload. */
+    int64_t repaid_at;
 
     /* Null, or a faster routine that this one task does not repay opening. */
     struct coala_routine *awaited;
@@ -29,6 +38,8 @@ struct coala_policy {
                    const struct coala_task *task, int64_t now, struct coala_decision *decision);
     /* Null, or what gives the volume below which it always keeps the original. */
     uint64_t (*floor)(void);
+    /* Null, or what says whether memory from the pool could be of use. */
+    bool (*may_use_device)(const struct coala_policy *policy);
     bool is_hands_off; /* every call is to reach its original just as it was made */
     const struct coala_library *library; /* of "prefer:" */
     const char *reason;
@@ -41,6 +52,9 @@ const struct coala_policy *coala_policy(void);
 /* Puts a policy in force by its name; null means $COALA_POLICY, or else "fastest". A name that is
  * not known keeps every call where it is, and becomes the reason. */
 void coala_policy_set(const char *name);
+
+/* A reason, and after it why the task's operands cannot stay on a device, if that is so. */
+const char *coala_with_obstacle(const char *reason, const struct coala_task *task);
 
 /* A call whose volume is below this needs no look at all. It is 0 while calls are recorded. */
 extern _Atomic uint64_t coala_floor;

@@ -19,6 +19,8 @@ static void choose(const struct coala_policy *policy, const struct coala_origina
         struct coala_routine *routine = coala_routine_of(policy->library, device, task->operation);
         if (routine && !coala_routine_declines(routine, task)) {
             decision->routine = routine;
+            decision->reason = coala_with_obstacle(policy->reason, task);
+            decision->advantage = device->kind ? INT64_MAX : 0;
             return;
         }
         first = first ? first : routine;
@@ -28,4 +30,9 @@ static void choose(const struct coala_policy *policy, const struct coala_origina
             coala_text("%s cannot take it: %s", first->title, coala_routine_declines(first, task));
 }
 
-const struct coala_policy coala_prefer = {.choose = choose};
+static bool may_use_device(const struct coala_policy *policy) {
+    const struct coala_device *first = coala_device_at(policy->library->kind, 0);
+    return first && first->kind && !first->problem;
+}
+
+const struct coala_policy coala_prefer = {.choose = choose, .may_use_device = may_use_device};

@@ -7,7 +7,6 @@
 
 #include "decision.h"
 #include "hook.h"
-#include "offload.h"
 #include "process.h"
 #include "python.h"
 #include "text.h"
@@ -23,13 +22,14 @@ struct call {
     bool is_live, drops_inputs;
     const struct coala_original *original;
     const union coala_word *arguments;
+    const struct coala_stack *stack; /* or null */
     const char *where;
     struct coala_decision *decision;
-    unsigned operands_on_host;
-    struct coala_offload offload;
+    int offload_count;
+    struct coala_offload offloads[COALA_MAX_SHARES];
+    int64_t share_times[COALA_MAX_SHARES];
     int64_t start;
     int error;
-    fenv_t environment;
     struct coala_decisions decisions;
 };
 
@@ -57,25 +57,19 @@ static struct call *thread_call(void) {
     return own_call;
 }
 
-static bool is_offloaded(const struct call *call) {
-    return call->decision->routine->library != NULL;
-}
-
-/* A driver's own arithmetic must raise no flag and set off no trap. */
-static bool hides_flags(const struct call *call) {
-    return call->decision->routine->device->kind != NULL;
-}
-
 /* False if the caller is to call the original itself. */
 static bool capture(struct call *call) {
     const struct coala_original *original = call->original;
     const char *excuse = original->blas->excuse;
     if (!excuse)
         excuse = coala_task_read(&call->task, &original->callee, call->arguments);
+    if (!excuse && call->stack)
+        coala_task_stack(&call->task, call->stack->batch, call->stack->strides);
     bool is_recorded = coala_trace_is_on();
     /* BLAS promises that a NaN in the inputs does not matter then, but OpenBLAS's kernels for small
      * matrices multiply it by the zero. */
-    call->drops_inputs = excuse == coala_zero_factor && !coala_policy()->is_hands_off;
+    call->drops_inputs = excuse == coala_zero_factor && call->task.operation->cancelled_size >= 0 &&
+                         !coala_policy()->is_hands_off;
     if (excuse && !is_recorded && !call->drops_inputs)
         return false;
 
@@ -95,13 +89,13 @@ static bool capture(struct call *call) {
     call->start = coala_now();
     call->decision =
         coala_decide(&call->decisions, original, call->where, &call->task, excuse, &call->start);
-    call->operands_on_host = 0;
-    call->offload = (struct coala_offload){.routine = call->decision->routine, .task = &call->task};
+    call->offload_count = 0;
     return true;
 }
 
 __attribute__((noinline)) static struct coala_task *probe(const struct coala_original *original,
-                                                          const union coala_word *arguments) {
+                                                          const union coala_word *arguments,
+                                                          const struct coala_stack *stack) {
     int error = errno;
     struct call *call = thread_call();
     bool is_captured = false;
@@ -109,6 +103,7 @@ __attribute__((noinline)) static struct coala_task *probe(const struct coala_ori
         call->is_live = true;
         call->original = original;
         call->arguments = arguments;
+        call->stack = stack;
         call->error = error;
         call->is_live = is_captured = capture(call);
     }
@@ -140,93 +135,116 @@ COALA_EXPORT struct coala_task *coala_probe(struct coala_site *site,
     /* The arguments of a function that is no BLAS are not even read. */
     if (original->callee.integer_bits && original->callee.entry->is_below_floor(arguments))
         return NULL;
-    return original->blas ? probe(original, arguments) : NULL;
+    return original->blas ? probe(original, arguments, NULL) : NULL;
 }
 
+/* Transfers overlap with the arithmetic, so coala_run binds this operation and its counterpart. */
 COALA_EXPORT void coala_to_device(struct coala_task *task, int operand) {
-    ((struct call *)task)->operands_on_host |= 1u << operand;
+    (void)task, (void)operand;
 }
 
-COALA_EXPORT void coala_run(struct coala_task *task) {
-    struct call *call = (struct call *)task;
-    struct coala_offload *offload = &call->offload;
-    if (hides_flags(call))
-        feholdexcept(&call->environment);
-    if (is_offloaded(call) && coala_offload_begin(offload) &&
-        coala_offload_upload(offload, call->operands_on_host) && coala_offload_compute(offload))
-        return;
+COALA_EXPORT void coala_to_host(struct coala_task *task, int operand) {
+    (void)task, (void)operand;
+}
+
+static void run_original(const struct call *call) {
     const struct coala_callee *callee = &call->original->callee;
-    if (call->drops_inputs) {
-        struct coala_task rest = *task;
-        rest.shape.sizes[task->operation->cancelled_size] = 0;
+    if (call->stack) {
+        call->stack->original(call->stack->argument);
+    } else if (call->drops_inputs) {
+        struct coala_task rest = call->task;
+        rest.shape.sizes[rest.operation->cancelled_size] = 0;
         coala_task_call(&rest, callee);
     } else {
         callee->entry->invoke(callee->function, call->arguments);
     }
 }
 
-struct output {
-    const struct call *call;
-    int operand;
-};
-
-/* Has the original compute a run of elements that a failed download left as they were. */
-static void finish_on_host(void *context, int64_t first, int64_t end) {
-    const struct output *output = context;
-    int64_t height = output->call->task.operands[output->operand].rows;
-    while (first < end) {
-        int64_t row = first % height, left = end - first;
-        int64_t rows = height - row < left ? height - row : left;
-        int64_t columns = rows == height ? left / height : 1;
-        struct coala_task block = output->call->task;
-        coala_task_narrow(&block, output->operand, row, rows, first / height, columns);
-        coala_task_call(&block, &output->call->original->callee);
-        first += rows * columns;
+static void run_elsewhere(struct call *call) {
+    const struct coala_decision *decision = call->decision;
+    const struct coala_callee *callee = &call->original->callee;
+    struct coala_offload whole = {.routine = decision->routine,
+                                  .task = call->task,
+                                  .site = call->original,
+                                  .advantage = decision->advantage};
+    /* A driver's own arithmetic must raise no flag and set off no trap. */
+    bool hides_flags = decision->split.count || decision->routine->device->kind;
+    fenv_t environment;
+    if (hides_flags)
+        feholdexcept(&environment);
+    if ((call->offload_count = decision->split.count)) {
+        coala_split_run(&decision->split, &whole, callee, call->offloads, call->share_times);
+    } else {
+        struct coala_offload *offload = &call->offloads[call->offload_count++];
+        *offload = whole;
+        coala_offload_run(offload);
+        if (offload->problem)
+            coala_offload_finish(offload, callee);
     }
+    if (hides_flags)
+        fesetenv(&environment);
 }
 
-COALA_EXPORT void coala_to_host(struct coala_task *task, int operand) {
+COALA_EXPORT void coala_run(struct coala_task *task) {
     struct call *call = (struct call *)task;
-    if (is_offloaded(call) && !call->offload.problem)
-        coala_offload_download(&call->offload, operand, finish_on_host,
-                               &(struct output){call, operand});
+    if (call->decision->routine->library || call->decision->split.count)
+        run_elsewhere(call);
+    else
+        run_original(call);
 }
 
-static void record(struct call *call, int64_t nanoseconds) {
+/* Whether the task went as the decision had it. */
+static bool is_as_foreseen(const struct call *call) {
+    for (int i = 0; i < call->offload_count; i++)
+        if (call->offloads[i].problem)
+            return false;
+    return call->offload_count != 1 ||
+           call->offloads->pipeline.resident ==
+               coala_resident_operands(&call->task, call->decision->routine->device->bit);
+}
+
+static struct coala_counts *row_of(const struct call *call, int share) {
     struct coala_decision *decision = call->decision;
-    const struct coala_offload *offload = &call->offload;
-    struct coala_counts *row;
-    if (offload->problem) {
-        const char *reason =
-            coala_text("%s failed: %s", decision->routine->title, offload->problem);
-        row = coala_trace_row(call->where, coala_original_routine(call->original), reason,
-                              &call->task.shape);
-    } else if (!(row = decision->row)) {
-        row = decision->row =
-            coala_trace_row(call->where, decision->routine, decision->reason, &call->task.shape);
+    const struct coala_offload *offload = &call->offloads[share];
+    const struct coala_shape *shape = &call->task.shape;
+    if (call->offload_count && offload->problem)
+        return coala_trace_row(
+            call->where, coala_original_routine(call->original),
+            coala_text("%s failed: %s", offload->routine->title, offload->problem), shape);
+    if (share > 0)
+        return coala_trace_row(call->where, offload->routine, "a share of a call that was split",
+                               shape);
+    if (!decision->row)
+        decision->row = coala_trace_row(call->where, decision->routine, decision->reason, shape);
+    return decision->row;
+}
+
+/* A call that was split is counted with its first share. */
+static void record(const struct call *call, int64_t nanoseconds) {
+    struct coala_counts counts = {
+        .calls = 1, .nanoseconds = nanoseconds, .predicted = call->decision->predicted};
+    if (!call->offload_count)
+        coala_trace_add(row_of(call, 0), &counts);
+    for (int i = 0; i < call->offload_count; i++) {
+        const struct coala_pipeline *pipeline = &call->offloads[i].pipeline;
+        if (i > 0)
+            counts = (struct coala_counts){.nanoseconds = call->share_times[i]};
+        counts.transfer = pipeline->transfer_nanoseconds;
+        counts.bytes_to_device = pipeline->bytes[COALA_TO_DEVICE];
+        counts.bytes_to_host = pipeline->bytes[COALA_TO_HOST];
+        coala_trace_add(row_of(call, i), &counts);
     }
-    coala_trace_add(row, &(struct coala_counts){.calls = 1,
-                                                .nanoseconds = nanoseconds,
-                                                .transfer = offload->transfer_nanoseconds,
-                                                .predicted = decision->predicted,
-                                                .bytes_to_device = offload->bytes_to_device,
-                                                .bytes_to_host = offload->bytes_to_host});
 }
 
 COALA_EXPORT void coala_release(struct coala_task *task) {
     struct call *call = (struct call *)task;
-    if (is_offloaded(call))
-        coala_offload_end(&call->offload);
-    if (hides_flags(call))
-        fesetenv(&call->environment);
+    const struct coala_estimate *estimate = &call->decision->estimate;
     bool is_recorded = coala_trace_is_on();
-    const struct coala_decision *decision = call->decision;
-    if (is_recorded || decision->corrections) {
+    if (is_recorded || estimate->corrections) {
         int64_t now = coala_now();
-        bool is_guess = !is_offloaded(call) && !call->original->blas->is_tuned;
-        if (decision->corrections && !call->offload.problem &&
-            coala_observe(decision->corrections, &task->shape, decision->uncorrected,
-                          now - call->start, now, is_guess))
+        bool is_guess = call->stack || (!call->offload_count && !call->original->blas->is_tuned);
+        if (estimate->corrections && is_as_foreseen(call) &&
+            coala_observe(estimate, now - call->start, now, is_guess))
             coala_forget_decisions();
         if (is_recorded)
             record(call, now - call->start);
@@ -235,17 +253,23 @@ COALA_EXPORT void coala_release(struct coala_task *task) {
     errno = call->error;
 }
 
-void coala_call(const struct coala_original *original, const union coala_word *arguments) {
-    struct coala_task *task = probe(original, arguments);
-    if (!task) {
-        original->callee.entry->invoke(original->callee.function, arguments);
-        return;
+static bool try_call(const struct coala_original *original, const union coala_word *arguments,
+                     const struct coala_stack *stack) {
+    struct coala_task *task = probe(original, arguments, stack);
+    if (task) {
+        coala_run(task);
+        coala_release(task);
     }
-    int operands = task->operation->operand_count;
-    for (int i = 0; i < operands; i++)
-        coala_to_device(task, i);
-    coala_run(task);
-    for (int i = 0; i < operands; i++)
-        coala_to_host(task, i);
-    coala_release(task);
+    return task != NULL;
+}
+
+void coala_call(const struct coala_original *original, const union coala_word *arguments) {
+    if (!try_call(original, arguments, NULL))
+        original->callee.entry->invoke(original->callee.function, arguments);
+}
+
+void coala_call_stack(const struct coala_original *original, const union coala_word *arguments,
+                      const struct coala_stack *stack) {
+    if (!try_call(original, arguments, stack))
+        stack->original(stack->argument);
 }

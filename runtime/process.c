@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "keeper.h"
 #include "policy.h"
+#include "residency.h"
 #include "trace.h"
 
 static const int64_t LONGEST_EXIT_WAIT = INT64_C(30000000000);
@@ -62,7 +64,7 @@ void coala_process_leave(void) {
         pthread_setcancelstate(cancel_state, NULL);
 }
 
-bool coala_spawn(void *(*body)(void *), void *argument) {
+bool coala_spawn(const char *name, void *(*body)(void *), void *argument) {
     /* A fault in the program's memory must still reach its handler, as it would from its BLAS. */
     sigset_t blocked, before;
     sigfillset(&blocked);
@@ -73,7 +75,7 @@ bool coala_spawn(void *(*body)(void *), void *argument) {
     bool started = pthread_create(&thread, NULL, body, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (started) {
-        pthread_setname_np(thread, "coala");
+        pthread_setname_np(thread, name);
         pthread_detach(thread);
     }
     return started;
@@ -83,6 +85,8 @@ static void after_fork_in_child(void) {
     open_brackets = own_brackets;
     coala_devices_after_fork();
     coala_routines_after_fork();
+    coala_residency_after_fork();
+    coala_keeper_after_fork();
     coala_trace_after_fork();
     coala_forget_decisions();
 }

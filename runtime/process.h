@@ -18,7 +18,7 @@ void coala_process_leave(void);
 const char *coala_process_ending(void);
 
 /* Starts a detached thread that takes none of the program's signals. */
-bool coala_spawn(void *(*body)(void *), void *argument);
+bool coala_spawn(const char *name, void *(*body)(void *), void *argument);
 
 /* Monotonic nanoseconds. */
 static inline int64_t coala_now(void) {

@@ -32,14 +32,20 @@ static const char damaged[] = "is damaged";
 static const struct coala_profile *_Atomic loaded;
 
 static bool read_bus(struct coala_profile *profile, const struct record *record) {
-    if (record->field_count < 3 || record->number_count == 0 || record->number_count % 3 != 0)
+    enum { PER_POINT = 1 + COALA_BUS_TIMES };
+    const float *numbers = record->numbers;
+    size_t count = record->number_count;
+    if (record->field_count < 3 || count <= PER_POINT || count % PER_POINT != 1 ||
+        numbers[0] < 0x1p21f || numbers[0] > 0x1p60f)
         return false;
-    struct coala_bus bus = {
-        coala_device_named(record->fields[1]), coala_text("%s", record->fields[2]),
-        (const struct coala_bus_point *)record->numbers, record->number_count / 3};
+    for (size_t i = 1; i < count; i++)
+        if (numbers[i] < 0)
+            return false;
+    struct coala_bus bus = {coala_device_named(record->fields[1]),
+                            coala_text("%s", record->fields[2]), (size_t)numbers[0],
+                            (const struct coala_bus_point *)(numbers + 1), count / PER_POINT};
     for (size_t i = 0; i < bus.point_count; i++)
-        if (bus.points[i].bytes <= (i ? bus.points[i - 1].bytes : 0) ||
-            bus.points[i].seconds[0] < 0 || bus.points[i].seconds[1] < 0)
+        if (bus.points[i].bytes <= (i ? bus.points[i - 1].bytes : 0))
             return false;
     if (bus.device && profile->bus_count < COALA_MAX_MODELS)
         profile->buses[profile->bus_count++] = bus;
@@ -218,6 +224,15 @@ const struct coala_profile *coala_profile(void) {
     loaded = fresh;
     coala_forget_decisions();
     return fresh;
+}
+
+const struct coala_bus *coala_bus_of(const struct coala_device *device) {
+    const struct coala_profile *profile = coala_profile();
+    for (int i = 0; i < profile->bus_count && !profile->problem; i++)
+        if (profile->buses[i].device == device &&
+            profile->buses[i].description == device->description)
+            return &profile->buses[i];
+    return NULL;
 }
 
 bool coala_profile_is_missing(void) {

@@ -3,19 +3,11 @@
 #ifndef COALA_PROFILE_H
 #define COALA_PROFILE_H
 
+#include "bus.h"
 #include "network.h"
 #include "routine.h"
 
 enum { COALA_MAX_MODELS = 4 * COALA_MAX_ORDINALS }; /* for one operation */
-
-struct coala_bus {
-    const struct coala_device *device;
-    const char *description;
-    const struct coala_bus_point {
-        float bytes, seconds[2]; /* by direction */
-    } *points;                   /* by rising size */
-    size_t point_count;
-};
 
 struct coala_model {
     struct coala_routine *routine; /* null for a BLAS that is only ever a program's original */
@@ -40,6 +32,9 @@ struct coala_profile {
 };
 
 const struct coala_profile *coala_profile(void);
+
+/* Null unless the profile has this very device. */
+const struct coala_bus *coala_bus_of(const struct coala_device *device);
 
 /* Whether it has been looked for in vain. */
 bool coala_profile_is_missing(void);

@@ -53,8 +53,6 @@ const char *coala_routine_declines(const struct coala_routine *routine,
     if ((problem = routine->problem) || (problem = device->problem) ||
         (problem = coala_process_ending()))
         return problem;
-    if (device->kind && device->is_open && coala_task_bytes(task) > device->memory_bytes)
-        return "the operands do not fit in its memory";
     return routine->library->declines ? routine->library->declines(task) : NULL;
 }
 
@@ -113,12 +111,11 @@ static void *open_and_rehearse(void *argument) {
     free(argument);
     const char *problem = prepare(request.routine);
     if (!problem && request.routine->device->kind) {
-        struct coala_task task;
-        coala_task_make(&task, request.routine->operation, &request.shape, NULL);
-        struct coala_offload offload = {.routine = request.routine, .task = &task};
-        if (coala_offload_begin(&offload))
-            coala_offload_compute(&offload);
-        coala_offload_end(&offload);
+        struct coala_offload offload = {.routine = request.routine, .is_rehearsal = true};
+        coala_task_make(&offload.task, request.routine->operation, &request.shape, NULL);
+        fenv_t environment;
+        feholdexcept(&environment);
+        coala_offload_run(&offload);
     }
     settle(request.routine, problem);
     return NULL;
@@ -132,7 +129,7 @@ void coala_routine_open_in_background(struct coala_routine *routine,
     struct request *request = malloc(sizeof *request);
     if (request)
         *request = (struct request){routine, *shape};
-    if (!request || !coala_spawn(open_and_rehearse, request)) {
+    if (!request || !coala_spawn("coala-open", open_and_rehearse, request)) {
         free(request);
         settle(routine, "no thread could be started to open it");
     }

@@ -56,7 +56,8 @@ __attribute__((destructor)) static void print_summary(void) {
     for (const struct coala_row *row = rows; row; row = row->next)
         count++;
     if (count == 0 && asker == getpid())
-        dprintf(STDERR_FILENO, "coala: no call was intercepted: this process called no gemm\n");
+        dprintf(STDERR_FILENO,
+                "coala: no call was intercepted: this process called no gemm or gemv\n");
     struct line *lines = count ? calloc(count, sizeof *lines) : NULL;
     if (!lines)
         return;

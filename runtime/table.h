@@ -15,10 +15,13 @@
 struct coala_option_rule {
     const char *name, *letters;
     int first_enum;
+    bool flips_in_row_major;
 };
 
 struct coala_operand_rule {
-    int rows, columns; /* sizes */
+    /* The sizes that count its rows and columns, as it is stored: plain, then transposed. A vector
+     * has no size for its one row. */
+    int extents[2][2];
     int transposed_by; /* an option */
     int scaled_by;     /* a scalar */
     bool written;
@@ -33,7 +36,8 @@ struct coala_operation {
     const char *size_names[COALA_MAX_SIZES];
     struct coala_option_rule options[COALA_MAX_OPTIONS];
     struct coala_operand_rule operands[COALA_MAX_OPERANDS];
-    int factor, cancelled_size; /* a scalar that, when zero, acts as if that size were zero */
+    int factor;         /* the scalar that multiplies the inputs */
+    int cancelled_size; /* with the factor zero, the result is as if this size were */
     double (*flops)(const int64_t *sizes);
 };
 

@@ -136,7 +136,9 @@ static void print_shape(FILE *text, const struct coala_operation *operation,
     for (int i = 0; i < operation->option_count; i++)
         fprintf(text, "%s=%c ", operation->options[i].name,
                 operation->options[i].letters[shape->options[i]]);
-    fprintf(text, "reads_output=%" PRIu32, shape->reads_output);
+    fprintf(text, "reads_output=%d", shape->reads_output);
+    if (shape->sizes[COALA_BATCH] > 1)
+        fprintf(text, " batch=%" PRId64 " stacked=%d", shape->sizes[COALA_BATCH], shape->stacked);
 }
 
 static struct coala_counts *write_row(const struct coala_row_key *key, bool has_shape) {

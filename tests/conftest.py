@@ -61,6 +61,12 @@ def build(tmp_path_factory):
     return build
 
 
+@pytest.fixture
+def layer(build):
+    """For OPENCL_LAYERS."""
+    return build("faulty_layer.c", "-shared", "-fPIC", name="layer.so")
+
+
 @pytest.fixture(params=["launcher", "compiler"])
 def door(request, build):
     """Builds a C program for one door, and gives the command that runs it through that door."""

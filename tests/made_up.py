@@ -12,6 +12,7 @@ from coala._survey import survey
 from coala.policies.network import Network
 
 FLAT = Network([0.0] * 3, [30.0] * 3, 90.0, output_bias=0.0, units=[[0.0] * 7])
+FLAT_GEMV = Network([0.0] * 2, [30.0] * 2, 60.0, output_bias=0.0, units=[[0.0] * 5])
 
 
 @cache
@@ -28,10 +29,12 @@ def model(library, flops_a_second, opening=0.0, **fields):
     return replace(made, **fields)
 
 
-def bus(library, bytes_a_second=1e15):
-    device = DEVICES[library]
-    points = [_profile.BusPoint(size, *[size / bytes_a_second] * 2) for size in (1, 2**20)]
-    return _profile.Bus(device, description(device), points)
+def bus(library, bytes_a_second=1e15, *, direct=None, pinning=1e-3, device=None):
+    """By default pinned memory is no faster than the ring, and pinning for a task never pays."""
+    device = device or DEVICES[library]
+    rates = [bytes_a_second] * 2 + [direct or bytes_a_second] * 2 + [pinning]
+    points = [_profile.BusPoint(size, *(size / rate for rate in rates)) for size in (1, 2**20)]
+    return _profile.Bus(device, description(device), 2**33, points)
 
 
 def profile(models, buses=(), **fields):
@@ -47,7 +50,8 @@ def save(made):
     return path
 
 
-def with_device(library, *, host=1e6, device=1e15, opening=0.0, bytes_a_second=1e15):
+def with_device(library, *, host=1e6, device=1e15, opening=0.0, **of_bus):
     """By default the host takes half a second for a product of 64, and the device no time."""
     models = [model("openblas", host), model(library, device, opening)]
-    return save(profile(models, [bus(library, bytes_a_second)]))
+    models += [replace(each, operation="dgemv", network=FLAT_GEMV) for each in models]
+    return save(profile(models, [bus(library, **of_bus)]))

@@ -63,6 +63,18 @@ def python(source, **options):
     return run(sys.executable, script(source), **options)
 
 
+def in_new_process(function, *arguments, **options):
+    """Calls a function of the tests' in a process whose runtime has seen nothing yet."""
+    module, folder = function.__module__, str(Path(__file__).parent)
+    source = f"import sys; sys.path.insert(0, {folder!r}); import {module}"
+    call = f"{module}.{function.__name__}(*{arguments!r})"
+    return run(sys.executable, "-P", "-c", f"{source}; {call}", **options)
+
+
+def total(rows, field):
+    return sum(row[field] for row in rows)
+
+
 def debian_blas(name):
     """The link flags for one of the BLAS libraries that Debian installs side by side."""
     (library,) = Path("/usr/lib").glob(f"*/{name}")

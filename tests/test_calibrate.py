@@ -140,10 +140,10 @@ def test_sizes_beyond_the_samples_grow_with_their_flops():
 def test_a_spike_in_one_pass_or_on_the_bus_is_dropped():
     measurements = Measurements(Place("clblast", "opencl:0", "", "", is_cpu=True))
     samples = [{"operation": "dgemm", "sample": [[9, 9, 9, 0, 0], 1458, t]} for t in (400, 1, 3)]
-    points = [{"bus": point} for point in ([1, 1, 1], [2, 400, 2], [4, 3, 3])]
+    points = [{"bus": [*point, 1, 1, 1]} for point in ([1, 1, 1], [2, 400, 2], [4, 3, 3])]
     measurements.gather(samples + points)
     assert [sample.seconds for sample in measurements.samples["dgemm"]] == [1.5]
-    assert bus_of(measurements).points == [(1, 1, 1), (2, 3, 2), (4, 3, 3)]
+    assert [point[:3] for point in bus_of(measurements).points] == [(1, 1, 1), (2, 3, 2), (4, 3, 3)]
 
 
 def test_shapes_are_both_square_and_skinny():

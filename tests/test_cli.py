@@ -35,6 +35,7 @@ from coala._report import Report
         ("explain dgemm m=1 n=1 k=1.5", 'k must be a whole number from 1 to 2147483647, not "1.5"'),
         ("explain dgemm m=1 n=1 k=1 transa=X", "transa must be one of N, T, C"),
         ("explain dgemm m=2000000000 n=2000000000 k=1", "over 2^40 elements"),
+        ("explain dgemv m=1 n=1 resident=b", 'resident must list some of a,x,y, not "b"'),
         ("report missing", "missing: No such file or directory"),
         ("report notes.txt", "notes.txt is not a trace"),
         ("report .", "is not a trace"),
@@ -57,7 +58,7 @@ def test_a_mistake_gets_one_line(arguments, message):
 )
 def test_explain_takes_any_words(words):
     try:
-        _, values = parse_task(["zgemm", *words])
+        values = parse_task(["zgemm", *words]).values
     except Error:
         return
     assert min(values[:3]) >= 1

@@ -8,18 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coala.routines.generate import limits_header
-
 MILLISECOND, SECOND = 10**6, 10**9
 
 
+class Estimate(ctypes.Structure):
+    _fields_ = [("corrections", ctypes.c_void_p), ("key", ctypes.c_uint64), ("time", c_int64)]
+
+
 @pytest.fixture(scope="module")
-def routine(build, tmp_path_factory):
+def routine(build):
     """Makes routines that are predicted to take a millisecond for any size."""
-    folder = tmp_path_factory.mktemp("generated")
-    (folder / "table_limits.h").write_text(limits_header())
     source = Path(__file__).parents[1] / "runtime/correction.c"
-    library = ctypes.CDLL(build(source, f"-I{folder}", "-shared", "-fPIC"))
+    library = ctypes.CDLL(build(source, "-shared", "-fPIC"))
     library.coala_corrected.restype = c_int64
 
     class Routine:
@@ -27,7 +27,8 @@ def routine(build, tmp_path_factory):
             self.corrections, self.now = (c_int64 * 1024)(), SECOND
 
         def call(self, function, size, *more):
-            return function(self.corrections, (c_int64 * 8)(size), c_int64(MILLISECOND), *more)
+            estimate = Estimate(ctypes.addressof(self.corrections), size << 60, MILLISECOND)
+            return function(ctypes.byref(estimate), *more)
 
         def run(self, size, *milliseconds, is_guess=False):
             for each in milliseconds:

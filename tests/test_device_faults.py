@@ -20,11 +20,6 @@ CALL = """
 
 
 @pytest.fixture
-def layer(build):
-    return build("faulty_layer.c", "-shared", "-fPIC", name="layer.so")
-
-
-@pytest.fixture
 def with_fault(layer):
     def call(fault, *calls):
         source = CALL.format(tests=str(Path(__file__).parent), calls=list(calls))
@@ -38,7 +33,7 @@ def with_fault(layer):
 @pytest.mark.parametrize(
     "fault",
     [
-        *("allocate 1 2", "allocate 3 4", "upload 1 1", "upload 9 9", "wait-upload 4 4"),
+        *("allocate 1 1", "allocate 3 3", "upload 1 1", "upload 9 9", "wait-upload 4 4"),
         *("launch 1 1", "wait-launch 1 1", "download 1 1", "download 5 5", "wait-download 3 3"),
     ],
 )

@@ -134,17 +134,18 @@ def test_copying_keeps_to_the_thread_limit():
         with coala.use("prefer:clblast"):
             np.ones((2000, 4)) @ np.ones((4, 2000))
         names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
-        print(names.count("coala\\n"))
+        print(names.count("coala-copy\\n"))
     """
     assert [python(source, OPENBLAS_NUM_THREADS=limit).out for limit in (1, 2)] == ["0\n", "1\n"]
 
 
 def test_explain_shows_the_costs_and_the_choice():
+    """A goes up in 80 ms. B and C share the bus for 120, and one of four panels adds 15."""
     made_up.with_device("clblast", host=1e9, device=1e11, opening=10, bytes_a_second=1e8)
     lines = coala("explain", "DGEMM", "m=1000", "N = 1000", "k=1000").out.splitlines()
-    assert " ".join(lines[1].split()) == "clblast opencl:0 240 ms 20 ms 260 ms 10 s"
+    assert " ".join(lines[1].split()) == "clblast opencl:0 240 ms 20 ms 215 ms 10 s"
     assert " ".join(lines[2].split()) == "openblas host - 2 s 2 s - chosen"
-    assert f"After {math.ceil(10 / 1.74)} such calls, clblast on opencl:0 is opened" in lines[-1]
+    assert f"After {math.ceil(10 / 1.785)} such calls, clblast on opencl:0 is opened" in lines[-1]
     out = coala("explain", "dgemm", "m=10000", "n=1000", "k=1000", "beta=1", "transa=t").out
-    assert "2.48 s" in out
+    assert "2.48 s" in out  # of transfers
     assert "Choice: clblast on opencl:0" in out

@@ -18,7 +18,7 @@ MODES = pytest.mark.parametrize("mode", [[], ["--report"]], ids=["replaced", "re
 def test_a_script_runs_as_under_plain_python(mode):
     Path("my földer").mkdir()
     source = """
-        import signal, sys
+        import coala, signal, sys
         print(sys.argv, __name__, __file__, sys.path, sys.stdin.read(), sorted(sys.modules))
         print([signal.getsignal(number) for number in range(1, 32)], signal.pthread_sigmask(0, []))
         sys.exit(5)
@@ -138,14 +138,16 @@ def test_an_installation_whose_path_has_a_space(build):
     assert (outcome.calls(), outcome.err) == (1, "")
 
 
-@pytest.mark.parametrize("name", ["xscblat3", "xdcblat3", "xccblat3", "xzcblat3"])
-def test_netlibs_tester_passes_on_the_device(device_library, name):
+@pytest.mark.parametrize(("level", "family"), [(2, "gemv"), (3, "gemm")])
+@pytest.mark.parametrize("precision", "sdcz")
+def test_netlibs_tester_passes_on_the_device(device_library, precision, level, family):
     """It exits with 0 whatever happens. Its error exits need the reference BLAS."""
-    (tester,) = Path("/usr/lib").glob(f"*/blas/{name}")
-    settings = tester.with_name(f"{name[1]}in3").read_text()
+    (tester,) = Path("/usr/lib").glob(f"*/blas/x{precision}cblat{level}")
+    settings = tester.with_name(f"{precision}in{level}").read_text()
     options = {"stdin": settings, "LD_LIBRARY_PATH": tester.parent}
     plain = run(tester, **options).out
     outcome = coala("run", "--policy", f"prefer:{device_library}", tester, traced=True, **options)
     assert outcome.out == plain
-    assert sum("gemm " in line and "PASSED" in line for line in plain.splitlines()) == 3
-    assert outcome.calls(device=DEVICES[device_library]) > 10_000
+    assert sum(f"{family} " in line and "PASSED" in line for line in plain.splitlines()) == 3
+    on_device = outcome.calls(operation=precision + family, device=DEVICES[device_library])
+    assert on_device > {"gemv": 500, "gemm": 10_000}[family]

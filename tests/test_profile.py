@@ -38,11 +38,11 @@ def test_the_runtime_evaluates_networks_as_training_does():
     )
     values = values.astype(int)
     outcome = python(f"""
-        from coala._explain import forecast
+        from coala._explain import Question, forecast
         from coala.routines.table import OPERATIONS
 
         for values in {values.tolist()}:
-            print(forecast(OPERATIONS["dgemm"], [*values, 0])[0][0].compute)
+            print(forecast(Question(OPERATIONS["dgemm"], [*values, 0]))[0][0].compute)
     """)
     utilisation = 2 ** log_utilisation(network, features_of(values.astype(float), 3))
     assert utilisation.max() / utilisation.min() > 2
@@ -86,7 +86,7 @@ def test_no_content_with_a_good_checksum_crashes_the_runtime():
         import os, random, struct
         from pathlib import Path
         from coala import _profile, _runtime
-        from coala._explain import forecast
+        from coala._explain import Question, forecast
         from coala.routines.table import OPERATIONS
 
         path, generator = Path({str(path)!r}), random.Random(0)
@@ -104,7 +104,7 @@ def test_no_content_with_a_good_checksum_crashes_the_runtime():
             header = struct.pack("<8sIIQ", _profile.MAGIC, 1, len(records), checksum)
             path.write_bytes(header + records)
             if os.fork() == 0:
-                candidates, _ = forecast(OPERATIONS["dgemm"], [500, 600, 700, 0, 1, 1])
+                candidates, _ = forecast(Question(OPERATIONS["dgemm"], [500, 600, 700, 0, 1, 1]))
                 is_sane = all(each.seconds >= 0 and each.opening >= 0 for each in candidates)
                 os._exit(bool(candidates) if is_sane else 2)
             print(os.waitstatus_to_exitcode(os.wait()[1]))

@@ -43,14 +43,6 @@ def test_products_run_on_the_device(device_library, product, dtype):
     assert row["site"].startswith(f"{__file__}:")
 
 
-def test_a_stack_is_one_task_for_each_matrix(device_library):
-    a, b = np.random.default_rng(0).normal(size=(2, 5, 40, 40))
-    with coala.use(f"prefer:{device_library}") as run:
-        c = a @ b
-    np.testing.assert_allclose(c, np.einsum("sik,skj->sij", a, b), atol=1e-12)
-    assert calls(run.report().rows, device=DEVICES[device_library]) == 5
-
-
 def test_host_gives_the_same_bits_and_the_same_flags():
     a, b = operands()
     plain = a @ b

@@ -11,9 +11,8 @@ from .._children import die_with_parent
 from .._profile import Bus, BusPoint, Model
 from ..policies.training import train
 from ..routines.table import OPERATIONS
+from . import FEWEST_SAMPLES
 from .measure import Measurements
-
-FEWEST_SAMPLES = 20
 
 
 def bus_of(measurements: Measurements) -> Bus:
@@ -21,7 +20,8 @@ def bus_of(measurements: Measurements) -> Bus:
     sizes, *times = np.array(measurements.bus).T
     floors = [np.minimum.accumulate(column[::-1])[::-1] for column in times]
     points = [BusPoint(*point) for point in np.column_stack([sizes, *floors]).tolist()]
-    return Bus(measurements.place.device, measurements.place.description, points)
+    place = measurements.place
+    return Bus(place.device, place.description, place.memory_bytes, points)
 
 
 def model_of(measurements: Measurements, name: str, seconds: float) -> Model:

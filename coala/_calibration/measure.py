@@ -103,7 +103,10 @@ def _weights(measurements: Measurements) -> dict[str, float]:
     place = measurements.place
     weight = 4 if place.device == "host" else 1 if place.is_cpu else 2
     return {
-        name: weight * (2 if operation.precision.letter == "d" else 1)
+        # With one size less, there is far less to learn.
+        name: weight
+        * (2 if operation.precision.letter == "d" else 1)
+        * 4 ** len(operation.family.sizes)
         for name, operation in OPERATIONS.items()
         if name not in measurements.problems
     }

@@ -26,14 +26,18 @@ from .._errors import Error
 from .._survey import Place, survey
 from ..routines.operation import Operation
 from ..routines.table import OPERATIONS
-from .shapes import MOST_OPERAND_BYTES, Shape, random_shapes, square
+from . import FEWEST_SAMPLES
+from .shapes import MOST_OPERAND_BYTES, Shape, growing_squares, random_shapes, square
 
 # A machine's speed drifts from one second to the next, and a first run may compile a kernel. So
 # every shape is timed in several passes, each time as the best of a few runs.
 _HOST_PASSES, _DEVICE_PASSES = 5, 3
 _MOST_RUNS = 3
 _SECONDS_OF_RUNS = 0.002  # after which a shape is not run again in the same pass
+_SHORTEST_ALLOWANCE = 0.0005  # seconds that a sample may always take
 _SLOW_MEMORY = 5e9  # bytes a second, for guessing how long a sample will take
+_BUS_SIZES = [1 << power for power in (12, 16, *range(18, 28))]
+_NEVER = 1000.0  # seconds to pin, for a device that cannot
 
 
 class Memory:
@@ -119,7 +123,7 @@ def _passes(place: Place) -> int:
 
 def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: float) -> list[Shape]:
     """Samples new shapes for as long as there will be time for their other passes."""
-    longest = (deadline - time.monotonic()) / _passes(place) / 15
+    longest = max((deadline - time.monotonic()) / _passes(place) / 15, _SHORTEST_ALLOWANCE)
     shapes: list[Shape] = []
     rate = spent = 0.0
 
@@ -132,15 +136,16 @@ def _first_pass(place: Place, operation: Operation, memory: Memory, deadline: fl
         shapes.append(shape)
 
     # Ever larger squares show the routine's rate, from which to tell what it can afford.
-    for side in (round(40 * 1.6**step) for step in itertools.count()):
-        shape = square(operation, side)
+    for shape in growing_squares(operation):
         if shapes and (shape.flops > rate * longest or not shape.fits):
             break
         take(shape)
 
     generator = random.Random(f"{operation.name} {place.library}")
-    for shape in random_shapes(operation, generator):
-        if time.monotonic() + (_passes(place) - 1) * spent > deadline:
+    for drawn, shape in enumerate(random_shapes(operation, generator)):
+        # Without the host's model an operation has no choice at all, so that may overrun a little.
+        is_needed = place.device == "host" and len(shapes) < FEWEST_SAMPLES and drawn < 1000
+        if time.monotonic() + (_passes(place) - 1) * spent > deadline and not is_needed:
             break
         guess = shape.flops / rate + sum(shape.operand_bytes) / _SLOW_MEMORY
         # Long samples are taken less often, or a few of them would use all the time.
@@ -158,17 +163,33 @@ def _sample_routine(place: Place, operation: Operation, memory: Memory, deadline
             _sample(place, shape, memory)
 
 
+def _bus_times(place: Place, pages: int, source: int, size: int, *, pins: bool) -> list[float]:
+    """The medians of a BusPoint's times. Those that were not measured are 0."""
+    times = (ctypes.c_int64 * 5)()
+    runs: list[list[int]] = []
+    while len(runs) < 3 or (len(runs) < 15 and sum(map(sum, runs)) < 1e7):
+        # Rewritten, as a program's operands are, so it lies in the caches as theirs would.
+        ctypes.memmove(pages, source, size)
+        _check(
+            _runtime.library().coala_measure_bus(place.device.encode(), pages, size, pins, times)
+        )
+        runs.append(list(times))
+    return [statistics.median(column) / 1e9 for column in zip(*runs, strict=True)]
+
+
 def _measure_bus(place: Place, memory: Memory, deadline: float) -> None:
-    times = (ctypes.c_int64 * 2)()
-    for size in (1 << power for power in (12, 16, *range(18, 28))):
-        host = memory.take(size, is_output=True)
-        runs: list[list[int]] = []
-        while len(runs) < 3 or (len(runs) < 15 and sum(map(sum, runs)) < 2e7):
-            # Rewritten, as a program's operands are, so it lies in the caches as theirs would.
-            ctypes.memmove(host, memory.take(size), size)
-            _check(_runtime.library().coala_measure_bus(place.device.encode(), host, size, times))
-            runs.append(list(times))
-        _tell(bus=[size, *(statistics.median(column) / 1e9 for column in zip(*runs, strict=True))])
+    # The pool's pages are huge, but those that are pinned for one task need not be.
+    region = mmap.mmap(-1, _BUS_SIZES[-1], mmap.MAP_PRIVATE)
+    small_pages = ctypes.addressof(ctypes.c_char.from_buffer(region))
+    for size in _BUS_SIZES:
+        pages, source = memory.take(size, is_output=True), memory.take(size)
+        ring = _bus_times(place, pages, source, size, pins=False)[:2]
+        direct = _bus_times(place, pages, source, size, pins=True)[2:4]
+        if all(direct):
+            pinning = _bus_times(place, small_pages, source, size, pins=True)[4]
+            _tell(bus=[size, *ring, *direct, pinning])
+        else:
+            _tell(bus=[size, *ring, *ring, _NEVER])
         if time.monotonic() > deadline:
             return
 
@@ -205,6 +226,7 @@ def _compile(place: Place, operation: Operation) -> None:
 
 def main(job: dict[str, Any]) -> None:
     die_with_parent()
+    os.environ.pop("COALA_DEVICE_MEMORY", None)  # a profile serves runs with any limit
     if job["do"] == "survey":
         _tell(places=[asdict(place) for place in survey()])
     elif job["do"] == "compile":

@@ -1,5 +1,6 @@
 """Which shapes calibration samples."""
 
+import itertools
 import math
 import random
 from collections.abc import Iterator
@@ -26,13 +27,8 @@ class Shape:
 
     @property
     def operand_bytes(self) -> list[int]:
-        family = self.operation.family
-        return [
-            self.sizes[family.index(operand.rows)]
-            * self.sizes[family.index(operand.columns)]
-            * self.operation.precision.element_bytes
-            for operand in family.operands
-        ]
+        counts = self.operation.family.elements(self.sizes, self.options)
+        return [count * self.operation.precision.element_bytes for count in counts]
 
     @property
     def fits(self) -> bool:
@@ -42,6 +38,11 @@ class Shape:
 def square(operation: Operation, side: int, options: list[int] | None = None) -> Shape:
     family = operation.family
     return Shape(operation, [side] * len(family.sizes), options or [0] * len(family.options))
+
+
+def growing_squares(operation: Operation) -> Iterator[Shape]:
+    smallest = 1.25 * _SMALLEST_VOLUME ** (1 / len(operation.family.sizes))
+    return (square(operation, round(smallest * 1.6**step)) for step in itertools.count())
 
 
 def _sizes(count: int, generator: random.Random) -> list[int]:

@@ -7,8 +7,22 @@
 enum {
     STREAM_NON_BLOCKING = 1,
     EVENT_DISABLE_TIMING = 2,
+    REGISTER_PORTABLE = 1,
+    MEMORY_OF_HOST = 1,
+    MEMORY_OF_DEVICE = 2,
     ERROR_NOT_READY = 600,
     COMPUTE_STREAM = 2
+};
+
+/* CUDA_MEMCPY2D */
+struct pitched_copy {
+    struct side {
+        size_t x, y;
+        int type;
+        void *host, *device, *array;
+        size_t pitch;
+    } from, to;
+    size_t run_bytes, runs;
 };
 
 static struct {
@@ -29,7 +43,11 @@ static struct {
     int (*event_wait)(void *event);
     int (*allocate)(void **memory, size_t bytes);
     int (*free)(void *memory);
+    int (*memory_info)(size_t *free, size_t *total);
     int (*allocate_pinned)(void **pinned, size_t bytes, unsigned flags);
+    int (*pin)(void *pages, size_t bytes, unsigned flags);
+    int (*unpin)(void *pages);
+    int (*copy_pitched)(const struct pitched_copy *copy, void *stream);
     int (*to_device)(void *memory, const void *pinned, size_t bytes, void *stream);
     int (*to_host)(void *pinned, const void *memory, size_t bytes, void *stream);
 } cu;
@@ -53,7 +71,11 @@ static struct coala_file driver = {
                                              {"cuEventSynchronize", &cu.event_wait},
                                              {"cuMemAlloc_v2", &cu.allocate},
                                              {"cuMemFree_v2", &cu.free},
+                                             {"cuMemGetInfo_v2", &cu.memory_info},
                                              {"cuMemHostAlloc", &cu.allocate_pinned},
+                                             {"cuMemHostRegister_v2", &cu.pin},
+                                             {"cuMemHostUnregister", &cu.unpin},
+                                             {"cuMemcpy2DAsync_v2", &cu.copy_pitched},
                                              {"cuMemcpyHtoDAsync_v2", &cu.to_device},
                                              {"cuMemcpyDtoHAsync_v2", &cu.to_host},
                                              {0}}};
@@ -95,6 +117,8 @@ static const char *open_device(struct coala_device *device) {
         (status = cu.context_retain(&gpu->context, id)) || (status = cu.context_push(gpu->context)))
         return check(status);
     device->description = coala_text("%s", name);
+    device->can_pin = true;
+    device->largest_buffer = device->memory_bytes;
     for (int i = 0; i <= COMPUTE_STREAM && !status; i++)
         status = cu.stream_create(&gpu->streams[i], STREAM_NON_BLOCKING);
     leave(device);
@@ -111,9 +135,25 @@ static void free_memory(struct coala_device *device, void *memory) {
     cu.free(memory);
 }
 
+static size_t free_bytes(struct coala_device *device) {
+    (void)device;
+    size_t unused, total;
+    return cu.memory_info(&unused, &total) == 0 ? unused : SIZE_MAX;
+}
+
 static const char *allocate_pinned(struct coala_device *device, size_t bytes, void **pinned) {
     (void)device;
     return check(cu.allocate_pinned(pinned, bytes, 0));
+}
+
+static const char *pin(struct coala_device *device, void *pages, size_t bytes) {
+    (void)device;
+    return check(cu.pin(pages, bytes, REGISTER_PORTABLE));
+}
+
+static void unpin(struct coala_device *device, void *pages) {
+    (void)device;
+    cu.unpin(pages);
 }
 
 static const char *mark(void *stream, void **event) {
@@ -123,12 +163,23 @@ static const char *mark(void *stream, void **event) {
     return check(status);
 }
 
-static const char *copy(struct coala_device *device, enum coala_direction direction, void *memory,
-                        size_t offset, void *pinned, size_t bytes, void **event) {
+static const char *queue_copy(struct coala_device *device, enum coala_direction direction,
+                              const struct coala_copy *copy, void **event) {
     void *stream = ((struct gpu *)device->native)->streams[direction];
-    char *place = (char *)memory + offset;
-    int status = direction == COALA_TO_DEVICE ? cu.to_device(place, pinned, bytes, stream)
-                                              : cu.to_host(pinned, place, bytes, stream);
+    char *place = (char *)copy->memory + copy->offset;
+    bool is_up = direction == COALA_TO_DEVICE;
+    int status;
+    if (copy->runs == 1) {
+        status = is_up ? cu.to_device(place, copy->host, copy->run_bytes, stream)
+                       : cu.to_host(copy->host, place, copy->run_bytes, stream);
+    } else {
+        struct side sides[] = {
+            {.type = MEMORY_OF_DEVICE, .device = place, .pitch = copy->device_pitch},
+            {.type = MEMORY_OF_HOST, .host = copy->host, .pitch = copy->host_pitch}};
+        status = cu.copy_pitched(
+            &(struct pitched_copy){sides[is_up], sides[!is_up], copy->run_bytes, copy->runs},
+            stream);
+    }
     return status ? check(status) : mark(stream, event);
 }
 
@@ -160,8 +211,11 @@ const struct coala_device_kind coala_cuda = {
     .leave = leave,
     .allocate = allocate,
     .free = free_memory,
+    .free_bytes = free_bytes,
     .allocate_pinned = allocate_pinned,
-    .copy = copy,
+    .pin = pin,
+    .unpin = unpin,
+    .copy = queue_copy,
     .is_over = is_over,
     .wait = wait_for,
 };

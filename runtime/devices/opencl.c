@@ -1,6 +1,7 @@
 /* The devices of every OpenCL platform, numbered with accelerators before CPUs. */
 #include "opencl.h"
 
+#include "../memory.h"
 #include "../signals.h"
 #include "../text.h"
 
@@ -9,6 +10,7 @@ enum {
     TYPE_GPU = 1 << 2,
     TYPE_ACCELERATOR = 1 << 3,
     DEVICE_TYPE = 0x1000,
+    DEVICE_MAX_MEM_ALLOC_SIZE = 0x1010,
     DEVICE_GLOBAL_MEM_SIZE = 0x101F,
     DEVICE_NAME = 0x102B,
     DEVICE_DOUBLE_FP_CONFIG = 0x1032,
@@ -22,6 +24,10 @@ enum {
 
 typedef int copy_function(void *queue, void *memory, uint32_t blocking, size_t offset, size_t bytes,
                           void *host, uint32_t wait_count, void *const *waits, void **event);
+typedef int pitched_function(void *queue, void *memory, uint32_t blocking, const size_t *origin,
+                             const size_t *host_origin, const size_t *region, size_t pitch,
+                             size_t slice_pitch, size_t host_pitch, size_t host_slice_pitch,
+                             void *host, uint32_t wait_count, void *const *waits, void **event);
 
 static struct {
     int (*platforms)(uint32_t room, void **platforms, uint32_t *count);
@@ -36,6 +42,9 @@ static struct {
                         size_t bytes, uint32_t wait_count, void *const *waits, void **event,
                         int *status);
     copy_function *copy[2]; /* by direction */
+    pitched_function *copy_pitched[2];
+    int (*fill)(void *queue, void *memory, const void *pattern, size_t pattern_bytes, size_t offset,
+                size_t bytes, uint32_t wait_count, void *const *waits, void **event);
     int (*flush)(void *queue);
     int (*event_info)(void *event, uint32_t what, size_t room, void *value, size_t *bytes);
     int (*events_wait)(uint32_t count, void *const *events);
@@ -44,21 +53,25 @@ static struct {
 
 static struct coala_file driver = {
     .names = (const char *[]){"libOpenCL.so.1", NULL},
-    .imports = (const struct coala_import[]){{"clGetPlatformIDs", &cl.platforms},
-                                             {"clGetDeviceIDs", &cl.devices},
-                                             {"clGetDeviceInfo", &cl.device_info},
-                                             {"clCreateContext", &cl.context_create},
-                                             {"clCreateCommandQueue", &cl.queue_create},
-                                             {"clCreateBuffer", &cl.buffer_create},
-                                             {"clReleaseMemObject", &cl.buffer_release},
-                                             {"clEnqueueMapBuffer", &cl.buffer_map},
-                                             {"clEnqueueWriteBuffer", &cl.copy[COALA_TO_DEVICE]},
-                                             {"clEnqueueReadBuffer", &cl.copy[COALA_TO_HOST]},
-                                             {"clFlush", &cl.flush},
-                                             {"clGetEventInfo", &cl.event_info},
-                                             {"clWaitForEvents", &cl.events_wait},
-                                             {"clReleaseEvent", &cl.event_release},
-                                             {0}}};
+    .imports = (const struct coala_import[]){
+        {"clGetPlatformIDs", &cl.platforms},
+        {"clGetDeviceIDs", &cl.devices},
+        {"clGetDeviceInfo", &cl.device_info},
+        {"clCreateContext", &cl.context_create},
+        {"clCreateCommandQueue", &cl.queue_create},
+        {"clCreateBuffer", &cl.buffer_create},
+        {"clReleaseMemObject", &cl.buffer_release},
+        {"clEnqueueMapBuffer", &cl.buffer_map},
+        {"clEnqueueWriteBuffer", &cl.copy[COALA_TO_DEVICE]},
+        {"clEnqueueReadBuffer", &cl.copy[COALA_TO_HOST]},
+        {"clEnqueueWriteBufferRect", &cl.copy_pitched[COALA_TO_DEVICE]},
+        {"clEnqueueReadBufferRect", &cl.copy_pitched[COALA_TO_HOST]},
+        {"clEnqueueFillBuffer", &cl.fill},
+        {"clFlush", &cl.flush},
+        {"clGetEventInfo", &cl.event_info},
+        {"clWaitForEvents", &cl.events_wait},
+        {"clReleaseEvent", &cl.event_release},
+        {0}}};
 
 static void *ids[COALA_MAX_ORDINALS];
 
@@ -105,16 +118,18 @@ static const char *open_device(struct coala_device *device) {
     struct unit *unit = device->native = &units[device->ordinal];
     void *id = ids[device->ordinal];
     char name[512];
-    uint64_t type, memory, doubles = 0;
+    uint64_t type, memory, largest, doubles = 0;
     int status;
     if ((status = cl.device_info(id, DEVICE_NAME, sizeof name, name, NULL)) ||
         (status = cl.device_info(id, DEVICE_TYPE, sizeof type, &type, NULL)) ||
+        (status = cl.device_info(id, DEVICE_MAX_MEM_ALLOC_SIZE, sizeof largest, &largest, NULL)) ||
         (status = cl.device_info(id, DEVICE_GLOBAL_MEM_SIZE, sizeof memory, &memory, NULL)))
         return check(status);
     cl.device_info(id, DEVICE_DOUBLE_FP_CONFIG, sizeof doubles, &doubles, NULL);
     device->description = coala_text("%s", name);
-    device->is_cpu = type & TYPE_CPU;
+    device->is_cpu = device->can_pin = type & TYPE_CPU;
     device->memory_bytes = memory;
+    device->largest_buffer = largest;
     unit->has_doubles = doubles != 0;
 
     enter(device);
@@ -137,6 +152,10 @@ static void free_memory(struct coala_device *device, void *memory) {
     cl.buffer_release(memory);
 }
 
+static size_t free_bytes(struct coala_device *device) {
+    return device->is_cpu ? coala_available_memory() : SIZE_MAX;
+}
+
 /* OpenCL has no call for this, but drivers pin a buffer that is allocated on the host. */
 static const char *allocate_pinned(struct coala_device *device, size_t bytes, void **pinned) {
     struct unit *unit = device->native;
@@ -149,10 +168,31 @@ static const char *allocate_pinned(struct coala_device *device, size_t bytes, vo
     return check(status);
 }
 
-static const char *copy(struct coala_device *device, enum coala_direction direction, void *memory,
-                        size_t offset, void *pinned, size_t bytes, void **event) {
+/* Only a CPU can pin, and it reads any memory as it is. */
+static const char *pin(struct coala_device *device, void *pages, size_t bytes) {
+    (void)device, (void)pages, (void)bytes;
+    return NULL;
+}
+
+static void unpin(struct coala_device *device, void *pages) {
+    (void)device, (void)pages;
+}
+
+static const char *queue_copy(struct coala_device *device, enum coala_direction direction,
+                              const struct coala_copy *copy, void **event) {
     void *queue = ((struct unit *)device->native)->queues[direction];
-    int status = cl.copy[direction](queue, memory, false, offset, bytes, pinned, 0, NULL, event);
+    int status;
+    if (copy->runs == 1) {
+        status = cl.copy[direction](queue, copy->memory, false, copy->offset, copy->run_bytes,
+                                    copy->host, 0, NULL, event);
+    } else {
+        size_t pitch = copy->device_pitch;
+        size_t origin[] = {copy->offset % pitch, copy->offset / pitch, 0}, zeros[3] = {0};
+        size_t region[] = {copy->run_bytes, copy->runs, 1};
+        status =
+            cl.copy_pitched[direction](queue, copy->memory, false, origin, zeros, region, pitch, 0,
+                                       copy->host_pitch, 0, copy->host, 0, NULL, event);
+    }
     if (!status)
         cl.flush(queue); /* or it may not start until it is waited for */
     return check(status);
@@ -177,6 +217,17 @@ void *coala_opencl_queue(struct coala_device *device) {
     return ((struct unit *)device->native)->queues[COMPUTE_QUEUE];
 }
 
+const char *coala_opencl_clear(struct coala_device *device, void *memory, size_t offset,
+                               size_t bytes) {
+    const uint32_t zero = 0;
+    return check(cl.fill(coala_opencl_queue(device), memory, &zero, sizeof zero, offset, bytes, 0,
+                         NULL, NULL));
+}
+
+void coala_opencl_start(struct coala_device *device) {
+    cl.flush(coala_opencl_queue(device));
+}
+
 bool coala_opencl_has_doubles(struct coala_device *device) {
     return ((struct unit *)device->native)->has_doubles;
 }
@@ -191,8 +242,11 @@ const struct coala_device_kind coala_opencl = {
     .leave = leave,
     .allocate = allocate,
     .free = free_memory,
+    .free_bytes = free_bytes,
     .allocate_pinned = allocate_pinned,
-    .copy = copy,
+    .pin = pin,
+    .unpin = unpin,
+    .copy = queue_copy,
     .is_over = is_over,
     .wait = wait_for,
 };

@@ -1,6 +1,6 @@
 /* An OpenCL layer that fails calls on their way to the real driver. FAULT="NAME FIRST LAST" fails
  * the calls of one function that have these numbers, counting from 1. With the name "count", it
- * prints how many buffers were created. */
+ * prints how many uploads and buffers there were, and the most bytes that those held at once. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <stdio.h>
@@ -10,10 +10,12 @@
 static struct _cl_icd_dispatch own;
 static const struct _cl_icd_dispatch *driver;
 static char fault[32];
-static int first, last, buffers;
+static int first, last, uploads, buffers;
+static size_t held, most_held;
 
 static int fails(const char *name) {
     static _Atomic int count;
+    uploads += strcmp(name, "upload") == 0;
     if (strcmp(name, fault) != 0)
         return 0;
     int number = ++count;
@@ -26,7 +28,17 @@ static cl_mem allocate(cl_context context, cl_mem_flags flags, size_t bytes, voi
     buffers += !is_pinned;
     if (fails(is_pinned ? "pin" : "allocate"))
         return *status = CL_MEM_OBJECT_ALLOCATION_FAILURE, NULL;
+    held += is_pinned ? 0 : bytes;
+    most_held = held > most_held ? held : most_held;
     return driver->clCreateBuffer(context, flags, bytes, host, status);
+}
+
+/* CLBlast retains no buffer, so each release is the last. */
+static cl_int release(cl_mem memory) {
+    size_t bytes;
+    driver->clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof bytes, &bytes, NULL);
+    held -= bytes;
+    return driver->clReleaseMemObject(memory);
 }
 
 static cl_int upload(cl_command_queue queue, cl_mem memory, cl_bool blocking, size_t offset,
@@ -45,6 +57,28 @@ static cl_int download(cl_command_queue queue, cl_mem memory, cl_bool blocking, 
                                                            host, count, waits, event);
 }
 
+static cl_int upload_part(cl_command_queue queue, cl_mem memory, cl_bool blocking,
+                          const size_t *origin, const size_t *host_origin, const size_t *region,
+                          size_t pitch, size_t slice, size_t host_pitch, size_t host_slice,
+                          const void *host, cl_uint count, const cl_event *waits, cl_event *event) {
+    return fails("upload")
+               ? CL_OUT_OF_RESOURCES
+               : driver->clEnqueueWriteBufferRect(queue, memory, blocking, origin, host_origin,
+                                                  region, pitch, slice, host_pitch, host_slice,
+                                                  host, count, waits, event);
+}
+
+static cl_int download_part(cl_command_queue queue, cl_mem memory, cl_bool blocking,
+                            const size_t *origin, const size_t *host_origin, const size_t *region,
+                            size_t pitch, size_t slice, size_t host_pitch, size_t host_slice,
+                            void *host, cl_uint count, const cl_event *waits, cl_event *event) {
+    return fails("download")
+               ? CL_OUT_OF_RESOURCES
+               : driver->clEnqueueReadBufferRect(queue, memory, blocking, origin, host_origin,
+                                                 region, pitch, slice, host_pitch, host_slice, host,
+                                                 count, waits, event);
+}
+
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                      const size_t *offset, const size_t *global, const size_t *local, cl_uint count,
                      const cl_event *waits, cl_event *event) {
@@ -58,15 +92,15 @@ static cl_int wait_for(cl_uint count, const cl_event *events) {
     cl_command_type type;
     cl_int status = driver->clWaitForEvents(count, events);
     driver->clGetEventInfo(*events, CL_EVENT_COMMAND_TYPE, sizeof type, &type, NULL);
-    const char *name = type == CL_COMMAND_WRITE_BUFFER  ? "wait-upload"
-                       : type == CL_COMMAND_READ_BUFFER ? "wait-download"
-                                                        : "wait-launch";
+    int is_up = type == CL_COMMAND_WRITE_BUFFER || type == CL_COMMAND_WRITE_BUFFER_RECT;
+    int is_down = type == CL_COMMAND_READ_BUFFER || type == CL_COMMAND_READ_BUFFER_RECT;
+    const char *name = is_up ? "wait-upload" : is_down ? "wait-download" : "wait-launch";
     return fails(name) ? CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST : status;
 }
 
 __attribute__((destructor)) static void print_count(void) {
     if (strcmp(fault, "count") == 0)
-        printf("buffers %d\n", buffers);
+        printf("uploads %d\nbuffers %d\nbytes %zu\n", uploads, buffers, most_held);
 }
 
 cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *bytes) {
@@ -85,8 +119,11 @@ cl_int clInitLayer(cl_uint count, const struct _cl_icd_dispatch *next, cl_uint *
     sscanf(getenv("FAULT"), "%31s %d %d", fault, &first, &last);
     driver = next;
     own.clCreateBuffer = allocate;
+    own.clReleaseMemObject = release;
     own.clEnqueueWriteBuffer = upload;
     own.clEnqueueReadBuffer = download;
+    own.clEnqueueWriteBufferRect = upload_part;
+    own.clEnqueueReadBufferRect = download_part;
     own.clEnqueueNDRangeKernel = launch;
     own.clWaitForEvents = wait_for;
     *own_count = sizeof own / sizeof(void *);

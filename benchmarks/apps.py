@@ -1,0 +1,80 @@
+"""Times four ordinary numpy programs from start to exit: plain, under COALA, and ported to CuPy.
+
+Run `coala calibrate` first. Without an NVIDIA GPU the sizes are smaller, and there is no CuPy.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from math import inf
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from parts import describe_machine
+from programs import COALA
+
+from coala._tables import table
+
+FOLDER = Path(__file__).with_name("numpy_programs")
+HAS_GPU = Path("/dev/nvidiactl").exists()
+# The arguments with a GPU, and without.
+PROGRAMS = {
+    "perceptron": ((4096, 4096, 9), (1024, 1024, 40)),
+    "gradients": ((12000, 1100), (6000, 1100)),
+    "svd": ((50000, 32000), (16000, 10000)),
+    "small": ((400_000,), (400_000,)),
+}
+# Conjugate gradients magnify rounding.
+TOLERANCES = {"gradients": 1e-2}
+CUPY_PATIENCE = 2  # times the plain run, after which it is stopped
+
+
+def timed(command, timeout=None):
+    start = time.perf_counter()
+    printed = subprocess.check_output(list(map(str, command)), timeout=timeout)
+    return time.perf_counter() - start, np.array(printed.split(), float)
+
+
+def race(name, rounds, *, shows_report):
+    arguments = PROGRAMS[name][not HAS_GPU]
+    script = [FOLDER / f"{name}.py", *arguments]
+    commands = {"plain": [sys.executable, *script], "COALA": [*COALA, "run", *script]}
+    if HAS_GPU:
+        commands["CuPy"] = [sys.executable, FOLDER / "on_cupy.py", name, *arguments]
+    times, expected = {contestant: [] for contestant in commands}, None
+    for _ in range(rounds):
+        for contestant, command in commands.items():
+            timeout = CUPY_PATIENCE * times["plain"][0] if contestant == "CuPy" else None
+            try:
+                if times[contestant][1:] != [inf]:  # its first run compiles kernels
+                    seconds, printed = timed(command, timeout)
+                    times[contestant].append(seconds)
+                    expected = printed if expected is None else expected
+                    np.testing.assert_allclose(printed, expected, TOLERANCES.get(name, 1e-8))
+            except subprocess.TimeoutExpired:
+                times[contestant].append(inf)
+    print(f"{name}:", *(f"{each} {np.round(runs, 2)}" for each, runs in times.items()), flush=True)
+    if shows_report:
+        print(
+            f"With its report, {timed([*COALA, 'run', '--report', *script])[0]:.2f} s", flush=True
+        )
+    medians = {contestant: median(runs) for contestant, runs in times.items()}
+    cells = ["stopped" if seconds == inf else f"{seconds:.2f}" for seconds in medians.values()]
+    return [name, *cells, f"{medians['plain'] / medians['COALA']:.3f}x"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--report", action="store_true", help="show where COALA's time goes")
+    options = parser.parse_args()
+    describe_machine()
+    rows = [race(name, options.rounds, shows_report=options.report) for name in options.only]
+    print(table(["seconds", ">plain", ">COALA", *[">CuPy"] * HAS_GPU, ">faster than plain"], rows))
+
+
+if __name__ == "__main__":
+    main()

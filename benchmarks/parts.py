@@ -1,0 +1,32 @@
+"""The command line that the benchmarks share."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from programs import COALA, Programs
+from threadpoolctl import threadpool_info
+
+
+def describe_machine():
+    if "OPENBLAS_CORETYPE" in os.environ:
+        sys.exit("Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE: they hold the host's BLAS back.")
+    print(*subprocess.check_output([*COALA, "info"], text=True).split("\n\n")[:2], sep="\n")
+    for pool in threadpool_info():
+        print(f"numpy {np.__version__}: OpenBLAS {pool['version']}, {pool['architecture']} kernels")
+
+
+def run_parts(description, parts):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    help_text = "where the C programs are built, on first use"
+    parser.add_argument("--programs", type=Path, default=Path("build/benchmarks"), help=help_text)
+    options = parser.parse_args()
+    describe_machine()
+    options.programs = Programs(options.programs)
+    for part in options.parts:
+        print(f"\n== {part}", flush=True)
+        parts[part](options)

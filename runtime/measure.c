@@ -1,0 +1,145 @@
+/* Calibration's measurements, which coala/_calibration/sampler.py asks for. */
+#include "bus.h"
+#include "control.h"
+#include "mover.h"
+#include "pipeline.h"
+#include "process.h"
+
+static const char *move(struct coala_device *device, enum coala_direction direction,
+                        const struct coala_operand *operand, bool is_pinned) {
+    struct coala_move move;
+    const char *problem = NULL;
+    coala_mover_begin(device, coala_operand_bytes(operand));
+    coala_mover_add(device, direction, &move, operand, is_pinned);
+    int64_t last_step = coala_now();
+    do
+        if (coala_mover_tend(device, &problem) || coala_mover_help(device))
+            last_step = coala_now();
+        else
+            coala_pipeline_rest(device, coala_now() - last_step);
+    while (!coala_mover_is_idle(device));
+    return problem;
+}
+
+static const char *place(struct coala_device *device, struct coala_operand *operand,
+                         struct coala_buffer **buffer) {
+    const char *problem = coala_buffer_take(device, coala_operand_bytes(operand), false, buffer);
+    if (!problem)
+        operand->place = (struct coala_place){(*buffer)->memory, 0, operand->rows};
+    return problem;
+}
+
+static const char *compute(const struct coala_routine *routine, const struct coala_task *task) {
+    struct coala_device *device = routine->device;
+    const char *problem = routine->library->run(device, task, device->computed);
+    return problem || !device->kind ? problem : device->kind->wait(device, device->computed);
+}
+
+struct runs {
+    int64_t allowance, *times;
+    int most, count;
+};
+
+static bool wants_more(const struct runs *runs) {
+    return runs->count < runs->most && runs->allowance > 0;
+}
+
+static void count_run(struct runs *runs, int64_t start) {
+    runs->allowance -= runs->times[runs->count++] = coala_now() - start;
+}
+
+static const char *time_routine(struct coala_routine *routine, struct coala_task *task,
+                                struct runs *runs) {
+    struct coala_device *device = routine->device;
+    const char *problem;
+    if ((problem = coala_routine_open(routine)) ||
+        (problem = coala_routine_declines(routine, task)) ||
+        (problem = coala_device_take(device, true)))
+        return problem;
+    struct coala_buffer *buffers[COALA_MAX_OPERANDS] = {0};
+    for (int i = 0; device->kind && !problem && i < task->operation->operand_count; i++)
+        if (!(problem = place(device, &task->operands[i], &buffers[i])) && task->operands[i].read)
+            problem = move(device, COALA_TO_DEVICE, &task->operands[i], false);
+    while (!problem && wants_more(runs)) {
+        int64_t start = coala_now();
+        problem = compute(routine, task);
+        count_run(runs, start);
+    }
+    for (int i = 0; i < COALA_MAX_OPERANDS && buffers[i]; i++)
+        coala_buffer_return(device, buffers[i], 0);
+    coala_device_give_back(device);
+    return problem;
+}
+
+static const char *time_original(const char *file, const struct coala_task *task,
+                                 struct runs *runs) {
+    const struct coala_original *original;
+    const char *problem = coala_open_original(file, task->operation, &original);
+    while (!problem && wants_more(runs)) {
+        int64_t start = coala_now();
+        coala_task_call(task, &original->callee);
+        count_run(runs, start);
+    }
+    return problem;
+}
+
+/* Runs a task up to `*count` times, stopping once `allowance` nanoseconds are spent, and gives the
+ * time of each run without transfers. `name` is a library's, or the file of a BLAS. */
+COALA_EXPORT const char *coala_measure(const char *name, const char *device, const char *operation,
+                                       const int64_t *values, void *const *hosts, int64_t allowance,
+                                       int64_t *times, int *count) {
+    struct coala_task task;
+    coala_task_of_values(&task, operation, values, hosts);
+    struct runs runs = {allowance, times, *count, 0};
+    const struct coala_library *library = coala_library_named(name);
+    struct coala_routine *routine =
+        library ? coala_routine_of(library, coala_device_named(device), task.operation) : NULL;
+    const char *problem = routine   ? time_routine(routine, &task, &runs)
+                          : library ? "out of memory"
+                                    : time_original(name, &task, &runs);
+    *count = runs.count;
+    return problem;
+}
+
+static const char *time_both_ways(struct coala_device *device, const struct coala_operand *operand,
+                                  bool is_pinned, int64_t times[2]) {
+    const char *problem = NULL;
+    for (int direction = 0; direction < 2 && !problem; direction++) {
+        struct coala_operand moved = *operand;
+        moved.read = direction == COALA_TO_DEVICE;
+        int64_t start = coala_now();
+        problem = move(device, direction, &moved, is_pinned);
+        times[direction] = coala_now() - start;
+    }
+    return problem;
+}
+
+/* Moves some whole pages to an open device and back, and gives the times that bus.h lists. Those
+ * that need pinning stay as they are unless it `pins` and the device can. */
+COALA_EXPORT const char *coala_measure_bus(const char *name, void *pages, size_t bytes, bool pins,
+                                           int64_t times[COALA_BUS_TIMES]) {
+    struct coala_device *device = coala_device_named(name);
+    struct coala_operand operand = {.host = pages,
+                                    .rows = (int64_t)bytes,
+                                    .columns = 1,
+                                    .leading = (int64_t)bytes,
+                                    .matrices = 1,
+                                    .element_bytes = 1};
+    const char *problem = device->is_open ? coala_device_take(device, true) : "it is not open";
+    if (problem)
+        return problem;
+    struct coala_buffer *buffer = NULL;
+    problem = place(device, &operand, &buffer);
+    int64_t start = coala_now();
+    if (!problem && !pins) {
+        problem = time_both_ways(device, &operand, false, times + COALA_RING);
+    } else if (!problem && device->can_pin && !device->kind->pin(device, pages, bytes)) {
+        problem = time_both_ways(device, &operand, true, times + COALA_DIRECT);
+        device->kind->unpin(device, pages);
+        times[COALA_PINNING] = coala_now() - start - times[COALA_DIRECT] - times[COALA_DIRECT + 1];
+    }
+    if (buffer)
+        coala_buffer_return(device, buffer, 0);
+    coala_device_give_back(device);
+    return problem;
+}

@@ -1,0 +1,29 @@
+/* What the kernel says about the host's memory. Any thread may ask; errno may change. */
+#ifndef COALA_MEMORY_H
+#define COALA_MEMORY_H
+
+#include "task.h"
+
+/* The machine's memory, or the limit of our control group if that is lower. */
+size_t coala_total_memory(void);
+
+/* How much of that could be had now without swapping. */
+size_t coala_available_memory(void);
+
+/* Fails unless a range is private, anonymous and writable throughout, and otherwise gives the
+ * whole of the mappings that it lies in. */
+const char *coala_own_mappings(struct coala_range range, struct coala_range *mappings);
+
+extern const char coala_shared_mapping[];
+
+/* The pages that a range touches. */
+struct coala_range coala_pages_around(struct coala_range range);
+
+/* The pages that lie wholly in a range. */
+struct coala_range coala_pages_within(struct coala_range range);
+
+static inline size_t coala_range_bytes(struct coala_range range) {
+    return (size_t)(range.end - range.start);
+}
+
+#endif

@@ -1,0 +1,43 @@
+/* Residency: which of the host's operands have a current copy on a device.
+ *
+ * A copy has a number, which is current for as long as the host's memory is watched and unchanged,
+ * or the user vouches for it. Buffers carry these numbers. Since writing watched memory is slow, a
+ * few sampled elements and each site's past decide what is worth watching; but only the watch says
+ * that a copy may be used. Any thread may call these functions. They use no floating point. */
+#ifndef COALA_RESIDENCY_H
+#define COALA_RESIDENCY_H
+
+#include "device.h"
+#include "task.h"
+
+/* Counts a use of a task's large operands, and sets its whereabouts. Returns for how many tasks the
+ * steady ones have seemed the same. It never waits, and if it would have to, it sees nothing. */
+int coala_residency_look(struct coala_task *task, const void *site);
+
+/* For a large operand that a device is about to read: the number of its present contents, which is
+ * new if they have changed; or 0 if they are not kept. If the device has the copy already, that
+ * counts as a gain of at most `advantage` nanoseconds. */
+uint64_t coala_residency_check(const struct coala_task *task, int operand, const void *site,
+                               const struct coala_device *device, int64_t advantage);
+
+/* The same for a large output that has just been written back. */
+uint64_t coala_residency_adopt(const struct coala_task *task, int operand, const void *site);
+
+/* For memory that is about to be freed, or that we write, which the watch may not see. */
+void coala_residency_forget(struct coala_range range);
+
+/* Says whether a device has a copy. The number may be stale or 0, here and below. */
+void coala_residency_note(uint64_t copy, const struct coala_device *device, bool has_it);
+
+bool coala_residency_is_current(uint64_t copy);
+
+/* Null, or why writes cannot be tracked in this process. */
+COALA_EXPORT const char *coala_residency_problem(void);
+
+/* Begins or ends the user's promise that some memory does not change. False if there are too many.
+ */
+COALA_EXPORT bool coala_vouch(char *start, char *end, bool begins);
+
+void coala_residency_after_fork(void);
+
+#endif

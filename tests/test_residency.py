@@ -1,0 +1,219 @@
+"""What is on a device, and unchanged on the host, is not sent again.
+
+Where the kernel does not let a process track its writes, the same tests require every copy.
+"""
+
+import ctypes
+import json
+import mmap
+import os
+import resource
+from contextlib import nullcontext
+from pathlib import Path
+
+import made_up
+import numpy as np
+import pytest
+from changes import can_track, download_with_cupy, run_machine
+from running import COALA, DEVICES, calls, in_new_process, run, total
+
+import coala
+
+generator = np.random.default_rng(0)
+
+
+def integers(*shape):
+    return generator.integers(1, 9, shape).astype(float)
+
+
+def product(a, b=None, policy="prefer:clblast"):
+    """Checks it, and returns its row of the report."""
+    b = integers(a.shape[1]) if b is None else b
+    with coala.use(policy) as block:
+        c = a @ b
+    assert np.array_equal(c, np.einsum("ik,k...->i...", a, b))
+    (row,) = block.report().rows
+    return row | {"result": c, "is_sent": row["bytes_to_device"] >= a.nbytes}
+
+
+def sendings(a, count, policy="prefer:clblast"):
+    return sum(product(a, policy=policy)["is_sent"] for _ in range(count))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_however_the_host_changes_a_matrix(device_library, seed):
+    in_new_process(run_machine, device_library, seed, 2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["pool", "malloc"])
+def test_a_download_by_cupy(kind):
+    in_new_process(download_with_cupy, kind)
+
+
+def test_compiled_programs(door, device_library):
+    rounds, matrix, vectors = 8, 400 * 350 * 8, 350 * 2 * 8
+    command = door("reuse.c", "-lopenblas")
+    outcome = run(*command, rounds, traced=True, COALA_POLICY=f"prefer:{device_library}")
+    count = outcome.calls(device=DEVICES[device_library])
+    assert count == 15 * rounds
+    sent = (total(outcome.rows, "bytes_to_device") - count * vectors) / matrix
+    assert sent == (rounds if can_track() else count)
+
+
+def chain(library):
+    policy = f"prefer:{library}"
+    c = product(integers(300, 9), integers(9, 400), policy)["result"]
+    assert sendings(c, 3, policy) == (0 if can_track() else 3)
+    c[123, 45] += 1
+    assert product(c, policy=policy)["is_sent"]
+
+
+def test_a_result_stays(device_library):
+    in_new_process(chain, device_library)
+
+
+def rewritten_every_time():
+    a, faults = integers(1000, 500), []
+    for _ in range(40):
+        assert product(a)["is_sent"]
+        before = page_faults()
+        a[:, 1] += 1  # which leaves the sampled elements alone, but not the pages
+        faults.append(page_faults() - before)
+    assert sum(count > 100 for count in faults) <= 5, faults
+
+
+def page_faults():
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+
+
+def test_what_keeps_changing_is_soon_not_watched():
+    in_new_process(rewritten_every_time)
+
+
+def least_recently_used():
+    a, b, c, d = (integers(500, 250) for _ in range(4))
+    sent = [product(each)["is_sent"] for each in (a, b, c, a, d, a, c, b)]
+    assert sent == [True, True, True, False, True, False, False, True] or not can_track(), sent
+
+
+def test_the_least_recently_used_copy_gives_way():
+    """There is room for three matrices, beside the vectors' buffers."""
+    in_new_process(least_recently_used, COALA_DEVICE_MEMORY="3M")
+
+
+def beside(library, reason):
+    a = integers(300, 400)
+    assert sendings(a, 3) == (1 if can_track() else 3)
+    ctypes.CDLL(library)
+    assert sendings(a, 3) == 3
+    assert reason in product(a)["reason"]
+    with coala.resident(a):
+        assert sendings(a, 3) == 1
+        assert sendings(a[10:200], 3) == 1
+        assert "cannot stay" not in product(a)["reason"]
+    a[150, 7] += 1
+    assert sendings(a, 3) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("libmpi.so.40", []),
+        ("libibverbs.so.1", []),
+        ("solver.so", ["-Wl,--no-as-needed", "-l:libOpenCL.so.1"]),
+    ],
+    ids=["MPI", "RDMA", "a GPU's client"],
+)
+def test_tracking_is_off_beside_hardware_that_writes(build, name, flags):
+    library = build("own_dgemm.c", "-shared", "-fPIC", *flags, name=name)
+    in_new_process(beside, str(library), f"{name} can have hardware write the memory unseen")
+
+
+def test_a_shared_mapping_is_copied_and_the_report_says_so():
+    a = np.frombuffer(mmap.mmap(-1, 300 * 400 * 8)).reshape(300, 400)
+    a[...] = integers(300, 400)
+    assert sendings(a, 3) == 3
+    assert ("the memory is shared" if can_track() else "cannot stay") in product(a)["reason"]
+    with coala.resident(a):
+        assert sendings(a, 3) == 1
+
+
+def test_where_tracking_is_forbidden(build):
+    forbidding, reason = build("no_tracking.c"), "userfaultfd is not allowed here"
+    assert f"Residency: off, since {reason}" in run(forbidding, *COALA, "info").out
+    program = *COALA, "run", "--policy", "prefer:clblast", build("reuse.c", "-lopenblas")
+    outcome = run(forbidding, *program, 1, traced=True)
+    assert outcome.calls(device="opencl:0", reason=reason) == 14
+    assert total(outcome.rows, "bytes_to_device") > 15 * 400 * 350 * 8
+    memory = json.loads(run(*COALA, "info", "--json").out)["memory"]
+    assert (memory["residency_problem"] is None) == can_track()
+
+
+def closing_descriptors():
+    a = integers(300, 400)
+    sendings(a, 3)
+    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        if os.path.realpath(f"/proc/self/fd/{name}").endswith(("pagemap", "[userfaultfd]")):
+            os.close(int(name))
+    a[150, 7] += 1
+    assert sendings(a, 3) == 3
+
+
+def test_a_program_that_closes_our_descriptors():
+    in_new_process(closing_descriptors)
+
+
+def test_resident_names_what_it_cannot_take():
+    a = np.ones((9, 9))
+    with pytest.raises(coala.Error, match="takes numpy arrays, not a list"):
+        coala.resident([1.0])
+    with pytest.raises(coala.Error, match="contiguous"):
+        coala.resident(a[:, :3])
+    with pytest.raises(coala.Error, match="at most 256"), coala.resident(*[a] * 257):
+        pass
+    with coala.resident(*[a.T] * 256):
+        pass
+
+
+def investing(library):
+    a = integers(500, 500)
+    with coala.resident(a) if not can_track() else nullcontext():
+        rows = [product(a, policy="fastest") for _ in range(5)]
+    assert [row["device"] for row in rows] == ["host"] * 2 + [DEVICES[library]] * 3
+    assert [row["is_sent"] for row in rows[2:]] == [True, False, False]
+    assert "reused enough to repay its upload" in rows[1]["reason"]
+
+
+def test_an_upload_is_made_once_reuse_would_have_repaid_it(device_library):
+    """The host takes 1 s, the upload 2.5 s, and the device next to nothing."""
+    made_up.with_device(device_library, host=5e5, bytes_a_second=2e6 / 2.5)
+    in_new_process(investing, device_library)
+
+
+def never_the_same():
+    a = integers(500, 500)
+    with coala.use() as block:
+        for _ in range(20):
+            a += 1
+            a @ a[0]
+    assert calls(block.report().rows, device="host") == 20
+    assert "libOpenCL" not in Path("/proc/self/maps").read_text()
+
+
+def test_nothing_is_invested_in_a_matrix_that_changes():
+    made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 2.5, opening=0.01)
+    in_new_process(never_the_same)
+
+
+def test_explain_knows_what_is_resident_and_pinned():
+    made_up.with_device("clblast", host=1e9, bytes_a_second=1e8, direct=4e8)
+
+    def transfer(*settings):
+        out = run(*COALA, "explain", "dgemv", "m=1000", "n=1000", *settings).out
+        (line,) = (line for line in out.splitlines() if line.startswith("clblast"))
+        return " ".join(line.split()[2:4]), line.endswith("chosen")
+
+    assert transfer() == ("80.2 ms", False)
+    assert transfer("pinned=a") == ("20.2 ms", False)
+    assert transfer("Resident = A, x") == ("160 us", True)
