@@ -21,9 +21,9 @@ FOLDER = Path(__file__).with_name("numpy_programs")
 HAS_GPU = Path("/dev/nvidiactl").exists()
 # The arguments with a GPU, and without.
 PROGRAMS = {
-    "perceptron": ((4096, 4096, 9), (1024, 1024, 40)),
-    "gradients": ((12000, 1100), (6000, 1100)),
-    "svd": ((50000, 32000), (16000, 10000)),
+    "perceptron": ((4096, 4096, 12), (1024, 1024, 40)),
+    "gradients": ((12000, 1800), (6000, 1100)),
+    "svd": ((54000, 34600), (16000, 10000)),
     "small": ((400_000,), (400_000,)),
 }
 # Conjugate gradients magnify rounding.

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import time
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
@@ -42,15 +43,17 @@ def vectors(_options):
     rounds = []
     for _ in range(ROUNDS):
         plain = time_vectors()
-        with coala.use("fastest") as run:
-            rounds.append((plain, time_vectors()))
+        coala.install("fastest")
+        rounds.append((plain, time_vectors()))
+        coala.uninstall()
+    with coala.use("fastest") as run:
+        time_vectors()
     print(run.report())
+    named = {f"round {number}": times for number, times in enumerate(rounds, 1)}
+    named["median"] = map(median, zip(*rounds, strict=True))
     rows = [
-        [name, f"{plain * 1e3:.0f}", f"{own * 1e3:.0f}", f"{plain / own:.1f}x"]
-        for name, (plain, own) in {
-            "first round": rounds[0],
-            "median": map(median, zip(*rounds, strict=True)),
-        }.items()
+        [name, f"{plain * 1e3:.0f}", f"{own * 1e3:.1f}", f"{plain / own:.1f}x"]
+        for name, (plain, own) in named.items()
     ]
     print(table([f"{PRODUCTS} products, ms", ">plain", ">COALA", ">faster"], rows))
 
@@ -113,8 +116,9 @@ def growth(_options):
 
 def time_fork():
     start = time.perf_counter()
-    if os.fork() == 0:
-        os._exit(0)
+    with warnings.catch_warnings(action="ignore"):  # of the threads
+        if os.fork() == 0:
+            os._exit(0)
     seconds = time.perf_counter() - start
     os.wait()
     return seconds

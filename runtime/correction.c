@@ -43,6 +43,11 @@ int64_t coala_corrected(const struct coala_estimate *estimate, int64_t now, int6
     return (int64_t)((__int128)estimate->uncorrected * correction->scale / ONE);
 }
 
+int64_t coala_latest(const struct coala_estimate *estimate) {
+    struct covering found = covering(estimate);
+    return found.by_shape->key == found.key ? found.by_shape->latest : 0;
+}
+
 /* After a streak of scales on one side of the expected one, adopts the mildest of them. */
 static bool learn(struct coala_correction *correction, int64_t expected, int64_t tolerance,
                   int64_t scale, int64_t until) {
@@ -69,6 +74,7 @@ bool coala_observe(const struct coala_estimate *estimate, int64_t observed, int6
         found.by_shape->streak = 0;
         found.by_shape->key = found.key;
     }
+    found.by_shape->latest = observed;
     int64_t scale = observed * ONE / (estimate->uncorrected + 1) + 1;
     scale = scale < LARGEST_SCALE ? scale : LARGEST_SCALE;
     /* A routine that is no longer chosen is no longer timed, so its correction has to lapse. That

@@ -19,7 +19,8 @@ struct coala_corrections {
         _Atomic int64_t scale; /* in 1024ths */
         _Atomic int64_t until; /* when it lapses */
         _Atomic int64_t mildest_scale;
-        _Atomic int streak; /* of slower tasks if positive, of faster ones if negative */
+        _Atomic int64_t latest; /* of a shape's times */
+        _Atomic int streak;     /* of slower tasks if positive, of faster ones if negative */
     } by_shape[1 << COALA_CORRECTED_SHAPE_BITS], by_time[COALA_TIME_CLASSES];
 };
 
@@ -32,6 +33,9 @@ struct coala_estimate {
 
 /* Corrects it, and lowers `*until` to the time when that correction lapses. */
 int64_t coala_corrected(const struct coala_estimate *estimate, int64_t now, int64_t *until);
+
+/* What the last such task took, or 0. */
+int64_t coala_latest(const struct coala_estimate *estimate);
 
 /* Takes note of its task's time. True if a correction changed. If the estimate `is_guess`, one long
  * task that is far slower is not taken for a spike. */

@@ -67,6 +67,12 @@ static struct coala_decision *recall(struct coala_decisions *decisions,
     return decision;
 }
 
+/* A few tasks are too few for a correction, so a slower one counts as it was. */
+static int64_t rent_of(const struct coala_decision *decision) {
+    int64_t latest = decision->estimate.corrections ? coala_latest(&decision->estimate) : 0;
+    return decision->saving + (latest > decision->predicted ? latest - decision->predicted : 0);
+}
+
 struct coala_decision *coala_decide(struct coala_decisions *decisions,
                                     const struct coala_original *original, const char *where,
                                     struct coala_task *task, const char *excuse, int64_t *now) {
@@ -78,7 +84,7 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
     }
     /* Renting until the rent has matched the price, and then buying, costs at most twice what
      * knowing the future would. That holds for an upload, and for opening a device. */
-    if (decision->repaid_at && streak >= decision->repaid_at) {
+    if (decision->upload && streak + 2 > decision->upload / rent_of(decision)) {
         task->whereabouts.is_repaid = true;
         decision = recall(decisions, original, where, task, excuse, now);
     }

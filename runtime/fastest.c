@@ -68,18 +68,30 @@ static int64_t cost_now(const struct coala_candidate *candidate, const struct co
 /* Sets what has to be saved before a routine that is better in the long run gets its turn. */
 static void await(struct coala_decision *decision, const struct coala_candidate *candidate,
                   int64_t saving) {
-    int64_t upload = candidate->predicted - decision->predicted;
+    decision->saving = saving;
     if (candidate->opening > 0) {
         decision->reason = candidate->routine->unpaid;
         decision->awaited = candidate->routine;
-        decision->saving = saving;
         decision->opening = candidate->opening;
     } else {
         decision->reason =
             coala_text("%s is faster, once an operand is reused enough to repay its upload",
                        candidate->routine->title);
-        decision->repaid_at = upload > 0 ? 1 + upload / saving : 1;
+        decision->upload = candidate->predicted - candidate->if_kept;
     }
+}
+
+/* One GPU may have two names. It is opened for the library that computes faster, since what is on
+ * it under one name would have to be sent again under the other. */
+static bool is_outclassed(const struct coala_forecast *forecast,
+                          const struct coala_candidate *candidate) {
+    for (int i = 1; candidate->opening > 0 && i < forecast->count; i++) {
+        const struct coala_candidate *twin = &forecast->candidates[i];
+        if (twin->estimate.corrections == candidate->estimate.corrections && !twin->problem &&
+            twin->compute < candidate->compute)
+            return true;
+    }
+    return false;
 }
 
 static void choose_one(const struct coala_forecast *forecast, const struct coala_task *task,
@@ -89,7 +101,7 @@ static void choose_one(const struct coala_forecast *forecast, const struct coala
     for (const struct coala_candidate *candidate = first + 1; candidate < end; candidate++) {
         if (with_margin(candidate, candidate->if_kept) < with_margin(if_free, if_free->if_kept))
             if_free = candidate;
-        if (candidate->problem)
+        if (candidate->problem || is_outclassed(forecast, candidate))
             continue;
         if (with_margin(candidate, in_the_long_run(candidate, task)) <
             with_margin(in_the_end, in_the_long_run(in_the_end, task)))
@@ -148,7 +160,7 @@ static void choose(const struct coala_policy *policy, const struct coala_origina
         (decision->reason = coala_forecast(&forecast, original->blas, task, now, false)))
         return;
     choose_one(&forecast, task, decision);
-    if (!task->whereabouts.is_repaid && !decision->repaid_at)
+    if (!task->whereabouts.is_repaid && !decision->upload)
         consider_splitting(&forecast, task, now, decision);
     decision->advantage = best_advantage(&forecast);
     decision->valid_until = forecast.valid_until;

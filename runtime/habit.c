@@ -1,12 +1,13 @@
 #include "habit.h"
 
+#include "keeper.h"
 #include "text.h"
 
 enum {
     HABIT_BITS = 10,
     /* Bytes a nanosecond. */
     UPLOADING = 32,
-    REWRITING = 4,
+    REWRITING = 2,
     WATCHING = 1024,
     LEAST_PATIENCE_AFTER_WRITE = 4,
     MOST_PATIENCE = 1024,
@@ -37,12 +38,14 @@ int64_t coala_habit_gain(size_t bytes, int64_t advantage) {
 }
 
 void coala_habit_settle(struct coala_habit *habit, size_t bytes, int64_t gain, bool was_written) {
-    int64_t rewriting = (int64_t)(bytes / REWRITING);
+    int64_t rewriting = (int64_t)(bytes / REWRITING), until_noticed = 2 * COALA_SHORTEST_NAP;
+    rewriting =
+        (rewriting < until_noticed ? rewriting : until_noticed) + (int64_t)(bytes / WATCHING);
     int64_t cost = (int64_t)(bytes / WATCHING) + (was_written ? rewriting : 0);
     /* Bounded, so that the distant past is soon outweighed. */
     int64_t balance = habit->balance + gain - cost;
     habit->balance = balance > rewriting ? rewriting : balance < -rewriting ? -rewriting : balance;
-    if (was_written && gain < cost && habit->patience < MOST_PATIENCE)
+    if (gain < (was_written ? cost : 0) && habit->patience < MOST_PATIENCE)
         habit->patience = habit->patience == 1 ? LEAST_PATIENCE_AFTER_WRITE : 2 * habit->patience;
 }
 

@@ -1,5 +1,5 @@
 /* Whether watching has paid, for operands of one site, role and size. A watch gains an upload each
- * time that its copy is used, and costs about eight if the program then writes the memory.
+ * time that its copy is used, and costs page faults if the program then writes the memory.
  *
  * One thread at a time calls these. */
 #ifndef COALA_HABIT_H
@@ -23,7 +23,8 @@ bool coala_habit_approves(const struct coala_habit *habit, int streak);
 /* The nanoseconds that one use of a copy gains, by a fast bus and at most `advantage`. */
 int64_t coala_habit_gain(size_t bytes, int64_t advantage);
 
-/* Takes note of a watch that has ended. */
+/* Takes note of a watch that has ended. Its gain is negative if an upload for its sake was not
+ * repaid. */
 void coala_habit_settle(struct coala_habit *habit, size_t bytes, int64_t gain, bool was_written);
 
 /* Takes note of an operand that was not watched, and would have been used again. */

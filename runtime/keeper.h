@@ -1,5 +1,7 @@
-/* A thread that gives memory back while the program makes no calls. It starts with the first
- * device, and looks twice a second. */
+/* A thread that looks after memory between the program's calls. It starts with the first device.
+ *
+ * Twice a second it gives back what has long been idle, or what others need. And it ends a watch
+ * soon after the program has begun to write there, since each further page would cost a fault. */
 #ifndef COALA_KEEPER_H
 #define COALA_KEEPER_H
 
@@ -9,10 +11,16 @@
 /* Memory that has held nothing for so many nanoseconds is freed. */
 #define COALA_LONG_IDLE INT64_C(10000000000)
 
+/* The nanoseconds between two looks at the watches, just after a task has used one. */
+enum { COALA_SHORTEST_NAP = 1000000 };
+
 /* Call it under the lock of coala_routine_open. */
 void coala_keeper_start(void);
 
 bool coala_keeper_is_running(void);
+
+/* For any thread whose task has used a watch. */
+void coala_keeper_rouse(void);
 
 void coala_keeper_after_fork(void);
 

@@ -3,12 +3,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #ifdef __x86_64__
 #include <emmintrin.h>
 #endif
 
 #include "crew.h"
 #include "machine.h"
+#include "memory.h"
 
 enum {
     MOST_THREADS = 12,
@@ -52,8 +54,9 @@ struct coala_mover {
     _Alignas(64) _Atomic uint8_t stages[SLOTS];
 };
 
-/* Past the caches: the bus reads what lies in a core's cache more slowly than memory. */
-static void copy_for_bus(char *to, const char *from, size_t bytes) {
+/* Copies past the caches. The bus reads what lies in a core's cache more slowly than memory, and a
+ * large output would have to be read just to be overwritten. */
+static void stream(char *to, const char *from, size_t bytes) {
 #ifdef __x86_64__
     if (bytes >= 1024) {
         size_t head = -(uintptr_t)to % 64;
@@ -69,6 +72,15 @@ static void copy_for_bus(char *to, const char *from, size_t bytes) {
     memcpy(to, from, bytes);
 }
 
+/* Gives new memory its pages in one call, which is quicker than a fault for each. */
+static bool populate(char *start, size_t bytes) {
+    enum { POPULATE_WRITE = 23 }; /* from Linux 5.14 */
+    struct coala_range pages = coala_pages_within((struct coala_range){start, start + bytes});
+    unsigned char state;
+    return bytes >= SMALLEST_CHUNK / 4 && mincore(pages.start, 1, &state) == 0 && !(state & 1) &&
+           madvise(pages.start, coala_range_bytes(pages), POPULATE_WRITE) == 0;
+}
+
 static void copy_chunk(const struct slot *slot) {
     const struct coala_operand *operand = &slot->move->operand;
     char *pinned = slot->pinned;
@@ -76,9 +88,11 @@ static void copy_chunk(const struct slot *slot) {
         char *host = coala_operand_at(operand, slot->offset + done, &bytes);
         bytes = bytes < slot->bytes - done ? bytes : slot->bytes - done;
         if (slot->direction == COALA_TO_DEVICE)
-            copy_for_bus(pinned + done, host, bytes);
-        else
+            stream(pinned + done, host, bytes);
+        else if (populate(host, bytes) || slot->bytes <= SMALLEST_CHUNK)
             memcpy(host, pinned + done, bytes);
+        else
+            stream(host, pinned + done, bytes);
     }
 #ifdef __x86_64__
     _mm_sfence();
@@ -119,10 +133,12 @@ const char *coala_mover_open(struct coala_device *device) {
 void coala_mover_begin(struct coala_device *device, size_t bytes) {
     struct coala_mover *mover = device->mover;
     memset(mover->lanes, 0, sizeof mover->lanes);
-    /* Large chunks, as long as there are enough of them to fill the ring. */
-    mover->chunk_bytes = SMALLEST_CHUNK;
-    while (mover->chunk_bytes < SLOT_BYTES && mover->chunk_bytes * 2 * SLOTS <= bytes)
-        mover->chunk_bytes *= 2;
+    /* The bus waits for the first chunk and the last, and each costs a call of the driver. So the
+     * best size grows with the root of the whole. */
+    size_t chunk = SMALLEST_CHUNK;
+    while (chunk < SLOT_BYTES && chunk * chunk < bytes * 2048)
+        chunk *= 2;
+    mover->chunk_bytes = chunk;
     mover->wants_help = bytes > CHUNKS_ALONE * SMALLEST_CHUNK;
 }
 

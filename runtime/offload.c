@@ -1,6 +1,7 @@
 #include "offload.h"
 
 #include "clients.h"
+#include "keeper.h"
 #include "memory.h"
 #include "policy.h"
 #include "pool.h"
@@ -181,6 +182,9 @@ static void run_on_device(struct coala_offload *offload) {
         run_tiles(offload);
     else
         run_bound(offload, bindings);
+    for (int i = 0; i < COALA_MAX_OPERANDS; i++)
+        if (bindings[i].copy)
+            coala_keeper_rouse();
     return_buffers(offload, bindings, offload->problem ? 0 : ~0u);
     count_failure(offload, offload->routine->device);
 }

@@ -20,13 +20,12 @@ struct coala_decision {
     /* By how much a device could beat the original, if nothing had to be moved. Where that is
      * positive, the policy is asked again with the operands' whereabouts. */
     int64_t advantage;
-    /* If not 0: after so many tasks with the same steady operands, it is told that they repay an
-     * upload. */
-    int64_t repaid_at;
 
-    /* Null, or a faster routine that this one task does not repay opening. */
-    struct coala_routine *awaited;
-    int64_t saving, opening;
+    /* What each such task would save on a routine that is better in the long run. That waits either
+     * for being opened, or else for an upload of the steady operands. Once they have been reused
+     * enough to repay it, the policy is asked again and told so. */
+    int64_t saving, opening, upload;
+    struct coala_routine *awaited; /* null unless it is for being opened */
 
     struct coala_counts *row; /* in the trace; the probe's own */
 };

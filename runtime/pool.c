@@ -29,7 +29,7 @@ struct coala_block {
     int64_t idle_since;
     struct coala_device *pinned_by;
     int uses, holders;
-    bool is_pinning;
+    bool is_pinning, is_doubted;
 };
 
 static struct {
@@ -304,6 +304,10 @@ struct coala_block *coala_pool_hold(struct coala_range range, struct coala_devic
         return NULL;
     pthread_mutex_lock(&pool.lock);
     struct coala_block *block = block_of(range);
+    if (block && block->is_doubted && !block->holders && !block->is_pinning && unpin(block))
+        block->is_doubted = false;
+    if (block && block->is_doubted)
+        block = NULL;
     if (block && may_pin && block->uses == USES_BEFORE_PINNING && !block->is_pinning &&
         (!block->pinned_by || (block->pinned_by->kind != device->kind && !block->holders)) &&
         unpin(block))
@@ -319,6 +323,14 @@ struct coala_block *coala_pool_hold(struct coala_range range, struct coala_devic
 void coala_pool_release(struct coala_block *block) {
     pthread_mutex_lock(&pool.lock);
     block->holders--;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+void coala_pool_doubt(struct coala_range range) {
+    pthread_mutex_lock(&pool.lock);
+    struct coala_block *block = block_of(range);
+    if (block)
+        block->is_doubted = true;
     pthread_mutex_unlock(&pool.lock);
 }
 

@@ -25,6 +25,10 @@ struct coala_block *coala_pool_hold(struct coala_range range, struct coala_devic
                                     bool may_pin);
 void coala_pool_release(struct coala_block *block);
 
+/* For memory that was seen to change. That may have been by madvise or mmap, after which a driver
+ * still has the old pages, so its block is pinned anew. */
+void coala_pool_doubt(struct coala_range range);
+
 /* Frees the blocks that have long been idle, and all idle ones if memory is short. */
 void coala_pool_trim(void);
 

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "habit.h"
+#include "keeper.h"
 #include "memory.h"
 #include "pool.h"
 #include "text.h"
@@ -97,18 +98,22 @@ static bool is_vouched(struct coala_range range) {
     return false;
 }
 
-static void stop_keeping(struct entry *entry, bool was_written) {
+/* The state is the watch's, as far as the caller knows. */
+static void stop_keeping(struct entry *entry, enum coala_watched state) {
     entry->copy = 0;
     entry->devices = 0;
     if (!entry->watch.edges)
         return;
-    was_written = was_written || coala_watch_check(&entry->watch, false) == COALA_WRITTEN;
-    coala_habit_settle(entry->habit, entry->view.bytes, entry->gain, was_written);
+    if (state == COALA_INTACT)
+        state = coala_watch_check(&entry->watch, false);
+    if (state != COALA_INTACT)
+        coala_pool_doubt(entry->view.range);
+    coala_habit_settle(entry->habit, entry->view.bytes, entry->gain, state == COALA_WRITTEN);
     coala_watch_end(&entry->watch);
 }
 
 static void vacate(struct entry *entry) {
-    stop_keeping(entry, false);
+    stop_keeping(entry, COALA_INTACT);
     entry->view = (struct view){0};
     entry->last_use = 0;
 }
@@ -147,7 +152,7 @@ static struct entry *sight(const struct coala_operand *operand) {
     struct entry *entry = entry_of(operand, &is_new);
     uint64_t sample = is_new ? entry->sample : sample_of(operand);
     if (sample != entry->sample) {
-        stop_keeping(entry, false);
+        stop_keeping(entry, COALA_INTACT);
         entry->sample = sample;
         entry->streak = 0;
     } else if (!is_new && entry->streak < LONGEST_STREAK && entry->streak++ == 0 && !entry->copy) {
@@ -204,9 +209,9 @@ int coala_residency_look(struct coala_task *task, const void *site) {
 /* A site that makes new operands all the time must learn that they are being written. */
 static void review_last_watch(struct coala_habit *habit) {
     struct entry *last = &table.entries[habit->last_copy % MOST_ENTRIES];
-    if (coala_residency_is_current(habit->last_copy) && last->watch.edges && !last->gain &&
+    if (coala_residency_is_current(habit->last_copy) && last->watch.edges && last->gain <= 0 &&
         coala_watch_check(&last->watch, false) != COALA_INTACT)
-        stop_keeping(last, false);
+        stop_keeping(last, COALA_INTACT);
     habit->last_copy = 0;
 }
 
@@ -217,14 +222,16 @@ static bool make_way(const struct entry *entry) {
             if (other->last_use + 2 * COALA_MAX_OPERANDS > uses &&
                 coala_watch_check(&other->watch, false) == COALA_INTACT)
                 return false;
-            stop_keeping(other, false);
+            stop_keeping(other, COALA_INTACT);
         }
     return true;
 }
 
-static void begin_keeping(struct entry *entry, struct coala_habit *habit) {
-    entry->habit = habit;
-    entry->gain = 0;
+static void begin_keeping(struct entry *entry, const struct coala_task *task, int operand,
+                          const void *site) {
+    struct coala_habit *habit = entry->habit = coala_habit_of(task, operand, site);
+    bool is_invested = task->whereabouts.is_repaid && task->whereabouts.steady >> operand & 1;
+    entry->gain = is_invested ? -coala_habit_gain(entry->view.bytes, INT64_MAX) : 0;
     bool is_watched = !is_vouched(entry->view.range);
     if (is_watched) {
         review_last_watch(habit);
@@ -246,14 +253,16 @@ uint64_t coala_residency_check(const struct coala_task *task, int operand, const
         enum coala_watched state =
             coala_watch_problem() ? COALA_UNMAPPED : coala_watch_check(&entry->watch, true);
         if (state != COALA_INTACT) {
-            stop_keeping(entry, state == COALA_WRITTEN);
+            stop_keeping(entry, state);
             entry->streak = 0;
         }
     }
     if (entry->copy && entry->devices & device->bit)
         entry->gain += coala_habit_gain(entry->view.bytes, advantage);
-    if (!entry->copy && !task->operands[operand].written)
-        begin_keeping(entry, coala_habit_of(task, operand, site));
+    if (!entry->copy && !task->operands[operand].written) {
+        entry->sample = sample_of(&task->operands[operand]); /* the look may have been skipped */
+        begin_keeping(entry, task, operand, site);
+    }
     uint64_t copy = entry->copy;
     pthread_mutex_unlock(&table.lock);
     return copy;
@@ -264,7 +273,7 @@ uint64_t coala_residency_adopt(const struct coala_task *task, int operand, const
     bool is_new;
     struct entry *entry = entry_of(&task->operands[operand], &is_new);
     if (is_new)
-        begin_keeping(entry, coala_habit_of(task, operand, site));
+        begin_keeping(entry, task, operand, site);
     uint64_t copy = is_new ? entry->copy : 0;
     pthread_mutex_unlock(&table.lock);
     return copy;
@@ -276,6 +285,26 @@ void coala_residency_forget(struct coala_range range) {
     pthread_mutex_lock(&table.lock);
     forget(range);
     pthread_mutex_unlock(&table.lock);
+}
+
+void coala_residency_patrol(void) {
+    for (int i = 0; i < table.count; i++) {
+        struct entry *entry = &table.entries[i];
+        if (!entry->copy || pthread_mutex_trylock(&table.lock) != 0)
+            continue;
+        struct coala_watch watch = entry->watch;
+        uint64_t copy = entry->copy;
+        pthread_mutex_unlock(&table.lock);
+        enum coala_watched state = watch.edges ? coala_watch_check(&watch, false) : COALA_INTACT;
+        if (state == COALA_INTACT)
+            continue;
+        pthread_mutex_lock(&table.lock);
+        if (entry->copy == copy) {
+            stop_keeping(entry, state);
+            entry->sample++; /* so that it does not seem the same */
+        }
+        pthread_mutex_unlock(&table.lock);
+    }
 }
 
 const char *coala_residency_problem(void) {
@@ -293,7 +322,7 @@ static void withdraw(struct coala_range range) {
         }
     FOR_EACH (entry)
         if (entry->copy && !entry->watch.edges && !is_vouched(entry->view.range))
-            stop_keeping(entry, false);
+            stop_keeping(entry, COALA_INTACT);
 }
 
 bool coala_vouch(char *start, char *end, bool begins) {

@@ -26,6 +26,9 @@ uint64_t coala_residency_adopt(const struct coala_task *task, int operand, const
 /* For memory that is about to be freed, or that we write, which the watch may not see. */
 void coala_residency_forget(struct coala_range range);
 
+/* Ends the watches whose memory has been written. */
+void coala_residency_patrol(void);
+
 /* Says whether a device has a copy. The number may be stale or 0, here and below. */
 void coala_residency_note(uint64_t copy, const struct coala_device *device, bool has_it);
 

@@ -32,7 +32,7 @@ struct scan {
 #define SCAN _IOWR('f', 16, struct scan)
 
 static bool has_started;
-static const char *problem;
+static const char *_Atomic problem;
 static int faults = -1, pagemap = -1;
 
 static const char *start(void) {

@@ -1,6 +1,6 @@
 /* Tells exactly whether some memory has been written, with no signal handler: userfaultfd protects
  * its pages, the kernel lifts that at the first write, and PAGEMAP_SCAN says where it has. A first
- * write to a watched page takes about a microsecond.
+ * write to a watched page takes one to three microseconds.
  *
  * Watches must not overlap, since they would share their pages' bits. One thread at a time calls
  * these. */
@@ -25,7 +25,8 @@ const char *coala_watch_doubt(struct coala_range range);
 /* The range is at least two pages long. */
 const char *coala_watch_begin(struct coala_watch *watch, struct coala_range range);
 
-/* It reads the memory only if that `is_live`, and otherwise overlooks the edges. */
+/* It reads the memory only if that `is_live`. Otherwise it overlooks the edges, and any thread may
+ * call it at any time. */
 enum coala_watched coala_watch_check(const struct coala_watch *watch, bool is_live);
 
 void coala_watch_end(struct coala_watch *watch);

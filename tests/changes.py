@@ -18,7 +18,7 @@ import coala
 
 ROWS, COLUMNS = 330, 410  # over a megabyte, so the pool takes it, and no whole number of pages
 BYTES = ROWS * COLUMNS * 8
-USES = 12  # enough to repay a write, so that COALA goes on watching
+USES = 20  # enough to repay a write, so that COALA goes on watching
 
 libc = ctypes.CDLL(None)
 libc.malloc.restype = libc.mmap.restype = ctypes.c_void_p

@@ -8,6 +8,7 @@ import json
 import mmap
 import os
 import resource
+import time
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def test_compiled_programs(door, device_library):
     command = door("reuse.c", "-lopenblas")
     outcome = run(*command, rounds, traced=True, COALA_POLICY=f"prefer:{device_library}")
     count = outcome.calls(device=DEVICES[device_library])
-    assert count == 15 * rounds
+    assert count == 20 * rounds
     sent = (total(outcome.rows, "bytes_to_device") - count * vectors) / matrix
     assert sent == (rounds if can_track() else count)
 
@@ -89,6 +90,21 @@ def page_faults():
 
 def test_what_keeps_changing_is_soon_not_watched():
     in_new_process(rewritten_every_time)
+
+
+def rewritten_slowly():
+    a = integers(4000, 4000)
+    assert sendings(a, 3) == (1 if can_track() else 3)
+    a[:100] += 1
+    time.sleep(1)
+    before = page_faults()
+    a[100:] += 1
+    assert page_faults() - before < 100
+    assert sendings(a, 1) == 1
+
+
+def test_a_watch_ends_once_writing_has_begun():
+    in_new_process(rewritten_slowly)
 
 
 def least_recently_used():
@@ -144,8 +160,8 @@ def test_where_tracking_is_forbidden(build):
     assert f"Residency: off, since {reason}" in run(forbidding, *COALA, "info").out
     program = *COALA, "run", "--policy", "prefer:clblast", build("reuse.c", "-lopenblas")
     outcome = run(forbidding, *program, 1, traced=True)
-    assert outcome.calls(device="opencl:0", reason=reason) == 14
-    assert total(outcome.rows, "bytes_to_device") > 15 * 400 * 350 * 8
+    assert outcome.calls(device="opencl:0", reason=reason) == 19
+    assert total(outcome.rows, "bytes_to_device") > 20 * 400 * 350 * 8
     memory = json.loads(run(*COALA, "info", "--json").out)["memory"]
     assert (memory["residency_problem"] is None) == can_track()
 
@@ -186,9 +202,24 @@ def investing(library):
 
 
 def test_an_upload_is_made_once_reuse_would_have_repaid_it(device_library):
-    """The host takes 1 s, the upload 2.5 s, and the device next to nothing."""
-    made_up.with_device(device_library, host=5e5, bytes_a_second=2e6 / 2.5)
+    """The host takes 1 s, the upload 3.5 s, and the device next to nothing."""
+    made_up.with_device(device_library, host=5e5, bytes_a_second=2e6 / 3.5)
     in_new_process(investing, device_library)
+
+
+def wasting():
+    coala.install()
+    devices = []
+    for _ in range(2):
+        a = integers(500, 500)
+        devices += [product(a, policy="fastest")["device"] for _ in range(2)]
+        del a
+    assert devices == ["host", "opencl:0" if can_track() else "host", "host", "host"]
+
+
+def test_an_upload_that_was_not_repaid_is_not_made_again():
+    made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 1.5)
+    in_new_process(wasting)
 
 
 def never_the_same():
@@ -202,7 +233,7 @@ def never_the_same():
 
 
 def test_nothing_is_invested_in_a_matrix_that_changes():
-    made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 2.5, opening=0.01)
+    made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 3.5, opening=0.01)
     in_new_process(never_the_same)
 
 

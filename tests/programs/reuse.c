@@ -5,7 +5,7 @@
 
 #include "blas.h"
 
-enum { M = 400, K = 350, N = 2, USES = 15 };
+enum { M = 400, K = 350, N = 2, USES = 20 };
 
 static void use(const double *a) {
     static const int m = M, n = N, k = K;
