@@ -1,6 +1,6 @@
 # What `coala cc` gives to programs: the runtime's stub, and a cblas.h for machines that have none.
 
-add_library(coala-link STATIC stub.c search.c bundled.c ../home.c)
+add_library(coala-link STATIC stub.c search.c allocator.c bundled.c ../home.c)
 add_library(coala-static STATIC static.c)
 install(TARGETS coala-link coala-static ARCHIVE DESTINATION coala/runtime)
 

@@ -1,5 +1,5 @@
 /* The functions of coala.h for a program linked with -static. It cannot load the runtime, so every
- * probe declines and no task ever exists. */
+ * probe declines, no task ever exists, and nothing is pooled. */
 #include <stddef.h>
 
 #include "coala.h"
@@ -21,4 +21,15 @@ void coala_to_host(UNUSED struct coala_task *task, UNUSED int operand) {
 }
 
 void coala_release(UNUSED struct coala_task *task) {
+}
+
+void *coala_allocate(UNUSED size_t bytes, UNUSED int is_zeroed) {
+    return NULL;
+}
+
+size_t coala_pooled_bytes(UNUSED const void *memory) {
+    return 0;
+}
+
+void coala_deallocate(UNUSED void *memory) {
 }

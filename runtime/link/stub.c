@@ -6,14 +6,27 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "allocator.h"
 #include "bundled.h"
 #include "coala.h"
 #include "search.h"
 
-enum function { PROBE, TO_DEVICE, RUN, TO_HOST, RELEASE, FUNCTIONS };
+/* A runtime may lack the pool's functions, which are those from ALLOCATE on. */
+enum function {
+    PROBE,
+    TO_DEVICE,
+    RUN,
+    TO_HOST,
+    RELEASE,
+    ALLOCATE,
+    POOLED_BYTES,
+    DEALLOCATE,
+    FUNCTIONS
+};
 
-static const char *const names[FUNCTIONS] = {"coala_probe", "coala_to_device", "coala_run",
-                                             "coala_to_host", "coala_release"};
+static const char *const names[FUNCTIONS] = {
+    "coala_probe",   "coala_to_device", "coala_run",          "coala_to_host",
+    "coala_release", "coala_allocate",  "coala_pooled_bytes", "coala_deallocate"};
 
 /* There is no lock to deadlock with the loader's, or to be held across a fork. Threads that race
  * to fill these in find the same library. */
@@ -27,13 +40,16 @@ static void *open_runtime(const char *path) {
     if (!runtime)
         return NULL;
     void *found[FUNCTIONS];
-    for (int i = 0; i < FUNCTIONS; i++)
-        if (!(found[i] = dlsym(runtime, names[i]))) {
-            dlclose(runtime);
-            return NULL;
-        }
-    /* The probe goes last: a thread that sees it may need the others. */
-    for (int i = FUNCTIONS; i-- > 0;)
+    int count = 0;
+    while (count < FUNCTIONS && (found[count] = dlsym(runtime, names[count])))
+        count++;
+    if (count < ALLOCATE) {
+        dlclose(runtime);
+        return NULL;
+    }
+    bool has_pool = count == FUNCTIONS && coala_has_system_allocator();
+    /* Backwards: a thread that sees PROBE or ALLOCATE may need those that follow it. */
+    for (int i = has_pool ? FUNCTIONS : ALLOCATE; i-- > 0;)
         functions[i] = found[i];
     return runtime;
 }
@@ -89,4 +105,17 @@ void coala_to_host(struct coala_task *task, int operand) {
 
 void coala_release(struct coala_task *task) {
     FORWARD(coala_release, RELEASE)(task);
+}
+
+void *coala_allocate(size_t bytes, int is_zeroed) {
+    find_runtime(); /* Another constructor may run before ours. */
+    return functions[ALLOCATE] ? FORWARD(coala_allocate, ALLOCATE)(bytes, is_zeroed) : NULL;
+}
+
+size_t coala_pooled_bytes(const void *memory) {
+    return functions[POOLED_BYTES] ? FORWARD(coala_pooled_bytes, POOLED_BYTES)(memory) : 0;
+}
+
+void coala_deallocate(void *memory) {
+    FORWARD(coala_deallocate, DEALLOCATE)(memory);
 }
