@@ -72,8 +72,10 @@ def _compile_with_passes(job: Job, stdin: bytes | None, scratch: Path) -> Path |
 
     if front_end.run(stdin=stdin, capture=True).returncode:
         return None
+    # A sanitizer has to see every allocation, and not all of them leave a mark in the IR.
+    is_sanitized = any(word.startswith("-fsanitize=") for word in job.words)
     try:
-        module = rewrite_sites(ir.parse(bitcode.read_bytes()))
+        module = rewrite_sites(ir.parse(bitcode.read_bytes()), may_pool=not is_sanitized)
     except ir.InvalidError:
         return None
     if module is None:

@@ -1,31 +1,42 @@
-"""The only module that reads or edits IR as text, since llvmlite cannot change an instruction.
+"""Finds and edits calls in the text of IR, since llvmlite cannot change an instruction.
 
 It works on LLVM's own printout of a module, whose layout is fixed and in which every unusual byte
 of a name or a string is escaped. A call that it does not fully understand is not listed.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-_NAME = r'(?:[-\w$.]+|"[^"]*")'
-_FUNCTION = re.compile(rf"^define [^@\n]*@(?P<name>{_NAME}).*\n(?:.*\n)*?}}$", re.MULTILINE)
+NAME = r'(?:[-\w$.]+|"[^"]*")'
+_FUNCTION = re.compile(rf"^define [^@\n]*@(?P<name>{NAME}).*\n(?:.*\n)*?}}$", re.MULTILINE)
 _CALL = re.compile(
-    rf"""^\ \ (?:(?P<result>%{_NAME})\ =\ )?
+    rf"""^\ \ (?:(?P<result>%{NAME})\ =\ )?
     (?P<head>
-        (?:(?:must|no)?tail\ )?(?P<opcode>call|invoke)\ (?:(?:noundef|signext|zeroext)\ )*
-        (?P<returns>\w+)\ (?:(?P<prototype>\([^()\n]*\))\ )?(?P<callee>[@%]{_NAME})\(
+        (?:(?:must|no)?tail\ )?(?P<opcode>call|invoke)[ ]
+        (?:(?:noundef|signext|zeroext|noalias|nonnull|align\ \d+|dereferenceable\w*\(\d+\))\ )*
+        (?P<returns>\w+)\ (?:(?P<prototype>\([^()\n]*\))\ )?(?P<callee>[@%]{NAME})\(
     )
     (?P<arguments>.*)\)(?:\ \#\d+)?
     (?P<rest>(?:\n\ +to\ label\ .*|,\ !.*)?)$""",
     re.MULTILINE | re.VERBOSE,
 )
-_METADATA = re.compile(r"^(!\d+) = (?:distinct )?!DI\w+\((.*)\)$", re.MULTILINE)
+_METADATA = re.compile(r"^(!\d+) = (.*)$", re.MULTILINE)
+_NESTING = re.compile(r'[]["(){}<>]')
 # What changes how a value is passed. Other attributes are only promises to the optimiser.
 _PASSING = re.compile(
     r"signext|zeroext|inreg|nest|inalloca|preallocated|byval|byref|sret|swift|addrspace"
 )
+
+
+class Edit(NamedTuple):
+    """Replaces a part of the listing."""
+
+    start: int
+    end: int
+    text: str
 
 
 @dataclass(frozen=True)
@@ -56,10 +67,17 @@ class Call:
     """Where it lies in the listing, from its opcode to the parenthesis before its arguments."""
     body: tuple[int, int]
     """Where its function lies."""
+    position: int
+    """Where its line starts."""
 
     @property
     def is_indirect(self) -> bool:
         return self.callee.startswith("%")
+
+    def redirected(self, callee: str) -> Edit:
+        """The new callee of an indirect call gets the old one as an extra first argument."""
+        pointer = f"ptr {self.callee}, " if self.is_indirect else ""
+        return Edit(*self.head, f"{self.opcode} {self.returns} {callee}({pointer}")
 
 
 @dataclass(frozen=True)
@@ -68,25 +86,23 @@ class Listing:
 
     def calls(self, *, at_least: int = 0) -> Iterator[Call]:
         """The calls with at least so many arguments, in order."""
-        for function in _FUNCTION.finditer(self.text):
+        for function in self.definitions.values():
             for call in _CALL.finditer(self.text, *function.span()):
                 if call["arguments"].count(",") + 1 < at_least:
                     continue
-                arguments = tuple(map(_argument, split(call["arguments"], ",")))
-                location = re.search(r", !dbg (!\d+)", call["rest"])
-                if len(arguments) >= at_least:
-                    yield Call(
-                        callee=call["callee"],
-                        returns=call["returns"],
-                        prototype=call["prototype"] or "",
-                        arguments=arguments,
-                        opcode=call["opcode"],
-                        result=call["result"],
-                        function=function["name"],
-                        debug_location=location[1] if location else None,
-                        head=call.span("head"),
-                        body=function.span(),
-                    )
+                found = _call(call, function)
+                if len(found.arguments) >= at_least:
+                    yield found
+
+    def call_at(self, position: int, function: str) -> Call | None:
+        """The call on the line that starts there, in the function with that `@name`."""
+        call = _CALL.match(self.text, position)
+        return _call(call, self.definitions[function]) if call else None
+
+    @cached_property
+    def definitions(self) -> dict[str, re.Match[str]]:
+        """Where each function that the module defines lies, by `@name`."""
+        return {f"@{found['name']}": found for found in _FUNCTION.finditer(self.text)}
 
     def takes_address(self, symbol: str) -> bool:
         """Whether a function is mentioned other than to declare or call it."""
@@ -107,26 +123,23 @@ class Listing:
         source = re.search(r'^source_filename = (".*")$', self.text, re.MULTILINE)
         return (unquote(source[1]) + b":" if source else b"") + unquote(call.function)
 
-    def redirect(self, callees: Mapping[Call, str], definitions: str) -> str:
-        """The module with those calls going to other functions, and with more definitions.
-
-        The new callee of an indirect call gets the old one as an extra first argument.
-        """
-        pieces, done = [], 0
-        for call in sorted(callees, key=lambda call: call.head):
-            start, end = call.head
-            pointer = f"ptr {call.callee}, " if call.is_indirect else ""
-            pieces += [self.text[done:start], f"{call.opcode} {call.returns} {callees[call]}("]
-            pieces.append(pointer)
+    def edited(self, edits: Iterable[Edit], function: str | None = None) -> str:
+        """The module's text, or that of one function, with edits that lie in it."""
+        done, last = self.definitions[function].span() if function else (0, len(self.text))
+        pieces = []
+        for start, end, text in sorted(edits):
+            pieces += [self.text[done:start], text]
             done = end
-        return "".join([*pieces, self.text[done:], "\n", definitions])
+        return "".join([*pieces, self.text[done:last]])
 
     @cached_property
-    def _metadata(self) -> dict[str, str]:
+    def metadata(self) -> dict[str, str]:
+        """The text of each numbered node."""
         return dict(_METADATA.findall(self.text))
 
     def _field(self, node: str | None, name: str) -> str | None:
-        fields = (field.partition(": ") for field in split(self._metadata.get(node or "", ""), ","))
+        text = self.metadata.get(node or "", "").partition("(")[2].removesuffix(")")
+        fields = (field.partition(": ") for field in split(text, ","))
         return next((value for key, _, value in fields if key == name), None)
 
 
@@ -147,6 +160,8 @@ def unquote(word: str) -> bytes:
 
 def split(text: str, separator: str) -> list[str]:
     """Splits at the separators that lie outside all quotes and brackets."""
+    if not _NESTING.search(text):
+        return [part for piece in text.split(separator) if (part := piece.strip())]
     parts, start, depth = [], 0, 0
     for token in re.finditer(r'"[^"]*"|[][(){}<>, ]', text):
         depth += (token[0] in "([{<") - (token[0] in ")]}>")
@@ -154,6 +169,23 @@ def split(text: str, separator: str) -> list[str]:
             parts.append(text[start : token.start()])
             start = token.end()
     return [part.strip() for part in (*parts, text[start:]) if part.strip()]
+
+
+def _call(call: re.Match[str], function: re.Match[str]) -> Call:
+    location = re.search(r", !dbg (!\d+)", call["rest"])
+    return Call(
+        callee=call["callee"],
+        returns=call["returns"],
+        prototype=call["prototype"] or "",
+        arguments=tuple(map(_argument, split(call["arguments"], ","))),
+        opcode=call["opcode"],
+        result=call["result"],
+        function=function["name"],
+        debug_location=location[1] if location else None,
+        head=call.span("head"),
+        body=function.span(),
+        position=call.start(),
+    )
 
 
 def _argument(text: str) -> Argument:

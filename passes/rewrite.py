@@ -5,6 +5,7 @@ program's code is the name of a callee, and LLVM sees to invokes, phis and the p
 """
 
 import os
+from contextlib import suppress
 
 from llvmlite.binding import ModuleRef
 
@@ -12,6 +13,7 @@ from .._install import RUNTIME, native_file
 from ..routines.conventions import SYMBOLS, Entry
 from . import ir
 from .listing import Call, Listing, c_string
+from .pooling import pool_allocations
 from .sites import Site, find_sites
 
 _INTERFACE = {
@@ -23,7 +25,7 @@ _INTERFACE = {
 }
 
 
-def rewrite_sites(module: ModuleRef) -> ModuleRef | None:
+def rewrite_sites(module: ModuleRef, *, may_pool: bool = True) -> ModuleRef | None:
     """A new module, or None if nothing is to change. Raises InvalidError if the edit fails."""
     # In a module that already probes, the calls that remain are the originals.
     if ir.functions(module, _INTERFACE):
@@ -38,8 +40,16 @@ def rewrite_sites(module: ModuleRef) -> ModuleRef | None:
         *_INTERFACE.values(),
         built_runtime(),
     ]
-    callees = {site.call: name for name, site in sites.items()}
-    return ir.parse(listing.redirect(callees, "\n".join(definitions)).encode())
+    edits = [site.call.redirected(name) for name, site in sites.items()]
+    if may_pool and (pool := pool_allocations(module, listing, sites)):
+        # The sites are worth having even if this edit fails.
+        with suppress(ir.InvalidError):
+            return _parse(listing.edited(edits + pool.edits), definitions + pool.definitions)
+    return _parse(listing.edited(edits), definitions)
+
+
+def _parse(text: str, definitions: list[str]) -> ModuleRef:
+    return ir.parse("\n".join([text, *definitions]).encode())
 
 
 def built_runtime() -> str:

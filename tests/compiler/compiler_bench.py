@@ -45,6 +45,16 @@ class Run:
     def sites(self) -> list[tuple[str, str]]:
         return [(probe.symbol, probe.where) for probe in self.probes]
 
+    def sizes(self, event: str) -> list[int]:
+        """The bytes of each block that the pool had to `allocate`, `deallocate` or `decline`."""
+        return sorted(int(fields[0]) for kind, *fields in self.events if kind == event)
+
+    @property
+    def pooled(self) -> list[int]:
+        """The sizes of the pool's blocks, all of which must have come back."""
+        assert self.sizes("allocate") == self.sizes("deallocate")
+        return self.sizes("allocate")
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -84,9 +94,11 @@ class Bench:
     def clang(self, *arguments: str) -> Result:
         return self.attempt(*find_clang(), *arguments)
 
-    def run(self, program: str = "./a.out", **variables: str) -> Run:
+    def run(self, program: str = "./a.out", stdin: str = "", **variables: str) -> Run:
         """Runs a program under the recording runtime, or under none if LD_PRELOAD is given."""
-        result = self.succeed(program, **{"LD_PRELOAD": str(self.recorder)} | variables)
+        result = self.succeed(
+            program, stdin=stdin, **{"LD_PRELOAD": str(self.recorder)} | variables
+        )
         return Run(result.stdout, [line.split("\t") for line in result.stderr.splitlines()])
 
 

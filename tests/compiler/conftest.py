@@ -38,3 +38,12 @@ def without_blas(tmp_path_factory: pytest.TempPathFactory) -> str:
     (root / "lib").symlink_to("usr/lib")
     (root / "lib64").symlink_to("/lib64")
     return f"--sysroot={root}"
+
+
+@pytest.fixture(scope="session")
+def elsewhere(tmp_path_factory: pytest.TempPathFactory) -> list[str]:
+    """The options that link a file of cases with its main, and with code that is out of sight."""
+    output = str(tmp_path_factory.mktemp("elsewhere") / "elsewhere.o")
+    source = str(HERE / "pool_elsewhere.c")
+    subprocess.run([*find_clang(), "-D_GNU_SOURCE", "-c", source, "-o", output], check=True)
+    return [output, "-rdynamic", "-lopenblas"]

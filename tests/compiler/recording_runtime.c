@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "coala.h"
 
@@ -51,3 +52,47 @@ void coala_to_host(struct coala_task *task, int operand) {
 void coala_release(struct coala_task *task) {
     fputs(task ? "release\n" : "no task\n", stderr);
 }
+
+#ifndef WITHOUT_POOL
+/* A pool for one thread, which declines everything if DECLINE is set. The page before each block
+ * cannot be read, so libc's free and realloc crash on it. So does any use after its end of life. */
+enum { PAGE = 4096, BLOCKS = 64 };
+
+static struct block {
+    char *memory;
+    size_t bytes;
+} blocks[BLOCKS];
+
+static struct block *block_at(const void *memory) {
+    for (int i = 0; i < BLOCKS; i++)
+        if (blocks[i].memory == memory)
+            return &blocks[i];
+    return NULL;
+}
+
+void *coala_allocate(size_t bytes, int is_zeroed) {
+    if (bytes < 1 << 20 || bytes > 1 << 30 || getenv("DECLINE")) {
+        fprintf(stderr, "decline\t%zu\n", bytes);
+        return NULL;
+    }
+    char *guard = mmap(NULL, bytes + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory = guard + PAGE;
+    mprotect(memory, bytes, PROT_READ | PROT_WRITE);
+    memset(memory, is_zeroed ? 0 : 0x55, PAGE);
+    *block_at(NULL) = (struct block){memory, bytes};
+    fprintf(stderr, "allocate\t%zu\n", bytes);
+    return memory;
+}
+
+size_t coala_pooled_bytes(const void *memory) {
+    struct block *block = block_at(memory);
+    return block ? block->bytes : 0;
+}
+
+void coala_deallocate(void *memory) {
+    struct block *block = block_at(memory);
+    fprintf(stderr, "deallocate\t%zu\n", block->bytes);
+    munmap(block->memory - PAGE, block->bytes + 2 * PAGE);
+    *block = (struct block){0};
+}
+#endif

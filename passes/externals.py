@@ -1,0 +1,130 @@
+"""What the functions of libc, C++ and BLAS, and LLVM's intrinsics, do with a pointer.
+
+Any function that is not here may keep it, free it or remap its pages.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+
+from .._errors import Error
+from ..routines.conventions import SYMBOLS
+from . import bundled
+
+
+@dataclass(frozen=True)
+class HeapFunction:
+    """Allocates if it has sizes, and frees its first argument if `frees`. realloc does both."""
+
+    returns: str
+    parameters: tuple[str, ...]
+    sizes: tuple[int, ...] = ()
+    """The arguments whose product is the number of bytes."""
+    alignment: int | None = None
+    """The argument that states it."""
+    is_zeroed: bool = False
+    frees: bool = False
+    is_replaceable: bool = False
+    """C++ lets a program watch these calls, except those that a new-expression makes."""
+
+    @property
+    def stores_result(self) -> bool:
+        """Whether the memory comes back through the first argument."""
+        return bool(self.sizes) and self.returns != "ptr"
+
+
+def _operators() -> dict[str, HeapFunction]:
+    """Every global operator new and operator delete, by its mangled name."""
+    found = {}
+    for aligned, alignment in (("", ()), ("St11align_val_t", ("i64",))):
+        for nothrow, tag in (("", ()), ("RKSt9nothrow_t", ("ptr",))):
+            suffix, rest = aligned + nothrow, (*alignment, *tag)
+            for new, delete in (("_Znwm", "_ZdlPv"), ("_Znam", "_ZdaPv")):
+                found[new + suffix] = HeapFunction(
+                    "ptr", ("i64", *rest), (0,), 1 if aligned else None, is_replaceable=True
+                )
+                found[delete + suffix] = HeapFunction("void", ("ptr", *rest), frees=True)
+                if not nothrow:
+                    sized = HeapFunction("void", ("ptr", "i64", *rest), frees=True)
+                    found[f"{delete}m{suffix}"] = sized
+    return found
+
+
+HEAP = {
+    "malloc": HeapFunction("ptr", ("i64",), sizes=(0,)),
+    "calloc": HeapFunction("ptr", ("i64", "i64"), sizes=(0, 1), is_zeroed=True),
+    "aligned_alloc": HeapFunction("ptr", ("i64", "i64"), sizes=(1,), alignment=0),
+    "memalign": HeapFunction("ptr", ("i64", "i64"), sizes=(1,), alignment=0),
+    "posix_memalign": HeapFunction("i32", ("ptr", "i64", "i64"), sizes=(2,), alignment=1),
+    "realloc": HeapFunction("ptr", ("ptr", "i64"), sizes=(1,), frees=True),
+    "reallocarray": HeapFunction("ptr", ("ptr", "i64", "i64"), sizes=(1, 2), frees=True),
+    "free": HeapFunction("void", ("ptr",), frees=True),
+    **_operators(),
+}
+
+
+class Effect(Enum):
+    """What a function does that neither keeps, frees nor remaps its arguments."""
+
+    INSPECTS = auto()
+    """It passes no pointer on."""
+    PRINTS = auto()
+    """As printf. An address that it prints may be read back."""
+    COMPUTES = auto()
+    """Its result is made from its arguments. It touches no memory."""
+    COPIES = auto()
+    """As memcpy."""
+    SETS = auto()
+    """As memset."""
+    INPUTS = auto()
+    """It fills what its arguments point to from outside the process."""
+    OUTPUTS = auto()
+    """It sends what its arguments point to out of the process, from where it may come back."""
+    MIXES = auto()
+    """It moves numbers among what its arguments point to, and may return one."""
+
+
+_MATHS = (
+    "fabs|sqrt|cbrt|exp(2|m1)?|log(2|10|1p)?|pow|a?(sin|cos|tan)h?|atan2|erfc?"
+    "|floor|ceil|round|trunc|copysign|fma|fmod|hypot"
+)
+_EFFECTS = {
+    Effect.PRINTS: r"(__)?f?printf(_chk)?",
+    Effect.INSPECTS: r"memcmp|bcmp|strlen|strn?cmp"
+    r"|llvm\.(lifetime|assume|prefetch|objectsize|is\.constant|experimental\.noalias)(\..*)?",
+    Effect.COMPUTES: rf"({_MATHS}|fmin|fmax)f?|l?abs|llvm\.({_MATHS}|fmuladd|minnum|maxnum|abs"
+    r"|[su](min|max)|[su](add|sub|mul)\.with\.overflow|expect|threadlocal\.address"
+    r"|vector\.reduce)\..*",
+    Effect.COPIES: r"mem(cpy|move)|__mem(cpy|move)_chk|llvm\.mem(cpy|move)\.(inline\.)?p0.*",
+    Effect.SETS: r"memset|__memset_chk|llvm\.memset\.(inline\.)?p0.*",
+    Effect.INPUTS: r"fread|p?read|pread64|__(fread|read)_chk|(__isoc(99|23)_)?f?scanf",
+    Effect.OUTPUTS: r"f?puts|fwrite|p?write|pwrite64",
+}
+_LINEAR_ALGEBRA = re.compile(r"(?:scipy_)?((?:cblas_|LAPACKE_)[isdcz]\w+?|[isdcz]\w+?_)(?:64_)?")
+# The Schur decompositions hand their arrays to a function of the program's.
+_CALLS_BACK = re.compile(r"g[eg]es")
+
+
+@cache
+def effect(name: str, parameters: tuple[str, ...]) -> Effect | None:
+    # C does not reserve these names, so another file may use them for something else.
+    if re.fullmatch(r"p?(read|write)(64)?", name) and parameters[:3] != ("i32", "ptr", "i64"):
+        return None
+    if name in SYMBOLS or _is_linear_algebra(name):
+        return Effect.MIXES
+    return next((effect for effect, names in _EFFECTS.items() if re.fullmatch(names, name)), None)
+
+
+def _is_linear_algebra(name: str) -> bool:
+    """The form of a name is not enough: `destroy_` has it too."""
+    plain = _LINEAR_ALGEBRA.fullmatch(name)
+    return plain is not None and not _CALLS_BACK.search(name) and plain[1] in _blas_and_lapack()
+
+
+@cache
+def _blas_and_lapack() -> set[str]:
+    try:
+        return bundled.symbols()
+    except (Error, OSError):
+        return set()

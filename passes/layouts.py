@@ -1,0 +1,68 @@
+"""The sizes of IR's types, and where a struct's fields lie."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .listing import NAME, split
+
+_TYPE = re.compile(rf"^(%{NAME}) = type (.*)$", re.MULTILINE)
+_SCALAR_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}
+
+
+class _Layout(NamedTuple):
+    size: int
+    alignment: int
+    fields: tuple[tuple[int, str], ...] = ()
+    """The offset and type of each field of a struct."""
+
+
+class Layouts:
+    """Each answer is None for the rarer types, whose layout differs among targets."""
+
+    def __init__(self, text: str) -> None:
+        self._types = dict(_TYPE.findall(text))
+        self._known: dict[str, _Layout | None] = {}
+        stated = re.search(r'^target datalayout = "(.*)"$', text, re.MULTILINE)
+        rules = stated[1].split("-") if stated else []
+        # Only a target that has 64-bit pointers, and aligns each scalar to its size, is known.
+        if "i64:64" in rules and not any(re.match(r"p0?:|f32|f64|a:", rule) for rule in rules):
+            self._known = {kind: _Layout(size, size) for kind, size in _SCALAR_BYTES.items()}
+
+    def size(self, kind: str) -> int | None:
+        layout = self._layout(kind)
+        return layout.size if layout else None
+
+    def offset(self, kind: str, path: Iterable[int | None]) -> int | None:
+        """Where a field lies, given its index in each of the structs around it."""
+        offset = 0
+        for index in path:
+            layout = self._layout(kind)
+            if layout is None or index is None or not layout.fields:
+                return None
+            start, kind = layout.fields[index]
+            offset += start
+        return offset
+
+    def _layout(self, kind: str) -> _Layout | None:
+        if kind not in self._known:
+            self._known[kind] = self._lay_out(kind)
+        return self._known[kind]
+
+    def _lay_out(self, kind: str) -> _Layout | None:
+        if kind in self._types:
+            return self._layout(self._types[kind])
+        if array := re.fullmatch(r"\[(\d+) x (.*)\]", kind):
+            element = self._layout(array[2])
+            return element and _Layout(int(array[1]) * element.size, element.alignment)
+        if not (struct := re.fullmatch(r"(<?)\{(.*)\}>?", kind)):
+            return None
+        fields, size, alignment = [], 0, 1
+        for field in split(struct[2], ","):
+            if (layout := self._layout(field)) is None:
+                return None
+            step = 1 if struct[1] else layout.alignment
+            size += -size % step
+            fields.append((size, field))
+            size, alignment = size + layout.size, max(alignment, step)
+        return _Layout(size + -size % alignment, alignment, tuple(fields))

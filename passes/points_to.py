@@ -1,0 +1,270 @@
+"""Finds what each value in a module may point to, and what code outside the module can reach.
+
+Every value is followed, whatever its type, since a pointer can travel as an integer or byte by
+byte. An instruction or a callee that is not understood lets all its operands escape.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..routines.conventions import SYMBOLS, Role
+from .bodies import Bodies, Body
+from .code import Code, Function, Instruction, Operand
+from .externals import HEAP, Effect, HeapFunction, effect
+from .inclusion import ESCAPED, FOREIGN, Block, Constraints, Node, TooMuchWorkError
+from .listing import Call
+
+# Solving can take cubic time. This limit keeps it linear.
+FREE_STEPS = 200_000
+STEPS_PER_INSTRUCTION = 50
+
+# A struct up to this size is copied word by word, so that its fields stay apart.
+_LONGEST_STRUCT = 256
+
+_NO_FLOW = {"icmp", "fcmp", "br", "switch", "indirectbr", "fence", "unreachable"}
+_MOVES = {
+    *("phi", "select", "freeze", "bitcast", "ptrtoint", "inttoptr", "extractvalue", "insertvalue"),
+    *("extractelement", "insertelement", "shufflevector"),
+}
+_ARITHMETIC = {
+    *("add", "sub", "mul", "udiv", "sdiv", "urem", "srem", "shl", "lshr", "ashr", "and", "or"),
+    *("xor", "fneg", "fadd", "fsub", "fmul", "fdiv", "frem", "trunc", "zext", "sext", "fptrunc"),
+    *("fpext", "fptoui", "fptosi", "uitofp", "sitofp"),
+}
+
+
+@dataclass(frozen=True)
+class HeapCall:
+    body: Body
+    call: Call
+    function: HeapFunction
+    attributes: frozenset[str]
+    first: Node
+    """Its first argument."""
+
+    @property
+    def block(self) -> Block:
+        """What it allocates."""
+        return self.body, self.call.position
+
+
+class PointsTo:
+    """The answers for one module. They may include too much, and never too little."""
+
+    def __init__(self, module: "_Module") -> None:
+        self._module = module
+        self._escaped = module.constraints.blocks(ESCAPED)
+        self.bodies = module.bodies
+        self.heap_calls = module.heap_calls
+        """The calls that allocate or free. Any other way to free a block lets it escape."""
+
+    def targets(self, call: Call, argument: int) -> set[Block]:
+        """The blocks that an argument of a direct call is seen to point into."""
+        blocks, calls = self._module.constraints.blocks, self._module.arguments[call.position]
+        return {block for arguments in calls for block in blocks(arguments[argument])}
+
+    def released(self, heap: HeapCall) -> set[Block]:
+        """The blocks that a call may free, apart from those that escape."""
+        return self._module.constraints.blocks(heap.first)
+
+    def escapes(self, block: Block) -> bool:
+        """Whether a pointer into it may reach code that is not in the module."""
+        return block in self._escaped
+
+
+def analyse(code: Code) -> PointsTo | None:
+    """None if it would take too long."""
+    module = _Module(code)
+    size = sum(len(function.instructions) for function in code.functions.values())
+    try:
+        module.constraints.solve(FREE_STEPS + STEPS_PER_INSTRUCTION * size)
+    except TooMuchWorkError:
+        return None
+    return PointsTo(module)
+
+
+class _Module:
+    """Turns a module into constraints."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.bodies = Bodies(code)
+        self.constraints = Constraints()
+        self.heap_calls: list[HeapCall] = []
+        self.arguments: defaultdict[int, list[list[Node]]] = defaultdict(list)
+
+        for name, variable in code.globals.items():
+            if variable.is_local:
+                self.constraints.point(name, name)
+            for mention in variable.mentions:
+                value = self._temporary(self._global(mention), None)
+                self.constraints.store(self._global(name), value)
+        for body in self.bodies.live:
+            self._body(body, code.functions[body.function])
+
+    def _body(self, body: Body, function: Function) -> None:
+        if body in self.bodies.exposed:
+            self.constraints.copy(ESCAPED, (body, "result"))
+            for parameter in function.parameters:
+                self.constraints.copy((body, parameter.names[-1]), FOREIGN)
+        for name in function.attached:
+            self.constraints.copy(ESCAPED, self._global(name))
+        for instruction in function.instructions:
+            if instruction.opcode in _NO_FLOW:
+                continue
+            if ends := function.subtracted(instruction):
+                self._distance(body, instruction, ends)
+            else:
+                self._instruction(body, instruction)
+
+    def _global(self, name: str) -> Node:
+        variable = self.code.globals.get(name)
+        return name if variable and variable.is_local else FOREIGN
+
+    def _value(self, body: Body, operand: Operand) -> Node:
+        nodes = [(body, n) if n.startswith("%") else self._global(n) for n in operand.names]
+        if len(nodes) == 1 and operand.offset == 0:
+            return nodes[0]
+        node = object()
+        for source in nodes:
+            self.constraints.copy(node, source, operand.offset)
+        return node
+
+    def _temporary(self, source: Node, offset: int | None) -> Node:
+        node = object()
+        self.constraints.copy(node, source, offset)
+        return node
+
+    def _distance(self, body: Body, instruction: Instruction, ends: list[Operand]) -> None:
+        """Keeps a vector's size, which is its end less its start, apart from its address."""
+        either = object()
+        for end in ends:
+            self.constraints.copy(either, self._value(body, end))
+        self.constraints.distance((body, instruction.result), either)
+
+    def _instruction(self, body: Body, instruction: Instruction) -> None:
+        constraints, opcode, operands = self.constraints, instruction.opcode, instruction.operands
+        result = (body, instruction.result or object())
+        values = [self._value(body, operand) for operand in operands]
+        if instruction.callee:
+            self.arguments[instruction.position].append(values)
+            if not self._call(body, instruction, instruction.callee, result, values):
+                self._unknown(result, values)
+        elif opcode == "alloca":
+            constraints.point(result, result)
+        elif opcode == "load":
+            constraints.load(result, values[1], self.code.layouts.size(operands[0].type))
+        elif opcode == "store":
+            constraints.store(values[1], values[0], self.code.layouts.size(operands[0].type))
+        elif opcode == "getelementptr":
+            base = values[1] if operands[1].names else FOREIGN
+            constraints.copy(result, base, self.code.field_offset(operands))
+            for index in values[2:]:
+                constraints.index(result, index)
+        elif opcode in ("atomicrmw", "cmpxchg"):
+            constraints.load(result, values[0])
+            for value in (result, *values[1:]):
+                constraints.store(values[0], self._temporary(value, None))
+        elif opcode == "ret":
+            constraints.copy((body, "result"), values[0])
+        elif opcode in _MOVES or opcode in _ARITHMETIC:
+            for value in values:
+                constraints.copy(result, value, 0 if opcode in _MOVES else None)
+            if opcode == "inttoptr":
+                constraints.copy(result, FOREIGN)  # Any number may be an address.
+        else:
+            self._unknown(result, values)
+
+    def _unknown(self, result: Node, values: list[Node]) -> None:
+        self.constraints.copy(result, FOREIGN)
+        for value in values:
+            self.constraints.copy(ESCAPED, value)
+
+    def _call(
+        self, caller: Body, call: Instruction, name: str, result: Node, values: list[Node]
+    ) -> bool:
+        """False if the callee is not understood."""
+        if callee := self.bodies.callee(caller, call):
+            parameters = self.code.functions[callee.function].parameters
+            for parameter, value in zip(parameters, values, strict=False):
+                self.constraints.copy((callee, parameter.names[-1]), value)
+            for value in values[len(parameters) :]:
+                self.constraints.copy(ESCAPED, value)
+            self.constraints.copy(result, (callee, "result"))
+            return True
+        defined = self.code.functions.get(name)
+        if name in self.code.globals or (defined and not defined.is_for_inlining):
+            return False
+        if name[1:] in HEAP:
+            return self._heap(HEAP[name[1:]], caller, call, result, values)
+        return self._external(name[1:], call, result, values)
+
+    def _heap(
+        self,
+        function: HeapFunction,
+        caller: Body,
+        instruction: Instruction,
+        result: Node,
+        values: list[Node],
+    ) -> bool:
+        call = self.code.listing.call_at(instruction.position, caller.function)
+        if call is None or call.returns != function.returns:
+            return False
+        if tuple(map(str, call.arguments)) != function.parameters:
+            return False
+        heap_call = HeapCall(caller, call, function, instruction.attributes, values[0])
+        self.heap_calls.append(heap_call)
+        if function.sizes:
+            memory = object() if function.stores_result else result
+            self.constraints.point(memory, heap_call.block)
+            if function.stores_result:
+                self.constraints.store(values[0], memory, self.code.layouts.size("ptr"))
+            if function.frees:
+                self._copy_memory(memory, values[0], None)
+        return True
+
+    def _external(self, name: str, call: Instruction, result: Node, values: list[Node]) -> bool:
+        constraints = self.constraints
+        pointers = [v for v, o in zip(values, call.operands, strict=True) if o.type == "ptr"]
+        match effect(name, tuple(operand.type for operand in call.operands)):
+            case Effect.INSPECTS:
+                pass
+            case Effect.PRINTS:
+                for value, operand in zip(values, call.operands, strict=True):
+                    if operand.type not in ("i32", "double"):
+                        constraints.copy(ESCAPED, value)
+            case Effect.COMPUTES:
+                for value in values:
+                    constraints.copy(result, value, None)
+            case Effect.COPIES if len(values) >= 3:
+                self._copy_memory(values[0], values[1], call.operands[2].integer)
+                constraints.copy(result, values[0])
+            case Effect.SETS if len(values) >= 3:
+                constraints.store(values[0], values[1])
+                constraints.copy(result, values[0])
+            case Effect.INPUTS:
+                for pointer in pointers:
+                    constraints.store(pointer, FOREIGN)
+            case Effect.OUTPUTS:
+                for pointer in pointers:
+                    constraints.load(ESCAPED, pointer)
+            case Effect.MIXES:
+                # Fortran's sizes are pointers too, often into the struct that holds the matrix.
+                if entry := SYMBOLS.get(name):
+                    roles = zip(values, entry.parameters, strict=False)
+                    pointers = [value for value, p in roles if p.role is Role.OPERAND]
+                for pointer in pointers:
+                    constraints.load(result, pointer)
+                    constraints.store(pointer, result)
+            case _:
+                return False
+        return True
+
+    def _copy_memory(self, target: Node, source: Node, size: int | None) -> None:
+        pieces: list[tuple[int | None, int | None]] = [(None, None)]
+        if size is not None and size <= _LONGEST_STRUCT:
+            pieces = [(start, min(8, size - start)) for start in range(0, size, 8)]
+        for start, length in pieces:
+            piece = object()
+            self.constraints.load(piece, self._temporary(source, start), length)
+            self.constraints.store(self._temporary(target, start), piece, length)
