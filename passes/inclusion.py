@@ -62,12 +62,13 @@ class Constraints:
     def index(self, target: Node, source: Node) -> None:
         """target = something + source, where source may be the distance to a block of ours.
 
-        Nearly every index depends on a number from unseen code. That does not make it an address.
+        Nearly every index depends on a number from unseen code. That makes it an address only if
+        it also depends on one of ours, as the distance from our memory to other memory does.
         """
 
         def carry(place: Place) -> None:
             if place[0] != OUTSIDE:
-                self._add(target, [(place[0], None)])
+                self.copy(target, source, None)
                 # What a table holds at that index may spell the address, as hex digits do.
                 self._write(place, source, None)
 

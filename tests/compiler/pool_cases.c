@@ -303,6 +303,13 @@ CASE(0_as_a_distance) {
     give(base + (m - base));
 }
 
+CASE(0_stored_at_a_distance) {
+    double *near[1], **far = echo(&shared);
+    MATRIX(m);
+    *(double **)((char *)near + ((uintptr_t)far - (uintptr_t)near)) = m;
+    free_shared();
+}
+
 CASE(0_printed) {
     char text[32];
     FILE *file = tmpfile();
