@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .layouts import Layouts
 from .listing import NAME, Listing, split, unquote
+from .offsets import UNKNOWN, ZERO, Offset
 
 # A string is matched so that what is inside it is not.
 _MENTION = re.compile(rf'([@%]{NAME})|"[^"]*"')
@@ -42,8 +43,8 @@ class Operand(NamedTuple):
     type: str
     names: tuple[str, ...]
     """Every `%local` and `@global` in it. Labels and named types look the same, and are here."""
-    offset: int | None = 0
-    """The bytes that a constant expression adds to what it names. None if that is not known."""
+    offset: Offset = ZERO
+    """What a constant expression adds to what it names."""
     integer: int | None = None
     """Its value, if it is a literal integer."""
 
@@ -141,12 +142,10 @@ class Code:
     def is_sanitized(self) -> bool:
         return any(a.startswith("sanitize_") for group in self._attributes.values() for a in group)
 
-    def field_offset(self, operands: tuple[Operand, ...]) -> int | None:
-        """What a getelementptr adds, if it only selects a field of a struct."""
+    def field_offset(self, operands: tuple[Operand, ...]) -> Offset:
+        """What a getelementptr adds."""
         indices = [index.integer for index in operands[2:] if not index.type.startswith("!")]
-        if indices and indices[0] != 0:
-            return None
-        return self.layouts.offset(operands[0].type, indices[1:])
+        return self.layouts.offset(operands[0].type, indices)
 
     def _global(self, name: str, text: str) -> Global:
         words, mentions = _keywords(text), _globals_in(text)
@@ -190,7 +189,7 @@ class Code:
             callee = next((name for name in names if name[2]), None)
             after = callee and _AFTER_CALLEE.fullmatch(line.string, callee.end(), line.end())
             if callee and after and callee[1].startswith("@"):
-                bundles = (Operand("", _mentions(after[3]), None),) if after[3] else ()
+                bundles = (Operand("", _mentions(after[3]), UNKNOWN),) if after[3] else ()
                 operands = (*self._operands(after[1]), *bundles)
                 attributes = self._attributes.get(after[2], frozenset())
                 return Instruction(
@@ -215,8 +214,8 @@ class Code:
             return Operand(words[0], names)
         address = _CONSTANT_ADDRESS.fullmatch(text)
         inner = self._operands(address[1]) if address else ()
-        is_simple = len(inner) > 1 and inner[1].offset == 0
-        return Operand(words[0], names, self.field_offset(inner) if is_simple else None)
+        is_simple = len(inner) > 1 and inner[1].offset == ZERO
+        return Operand(words[0], names, self.field_offset(inner) if is_simple else UNKNOWN)
 
 
 def _is_bound(words: set[str]) -> bool:

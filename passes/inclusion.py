@@ -1,17 +1,18 @@
 """Solves inclusion constraints: which places in memory each value may point to.
 
-A node stands for a value, or for a word of memory. It knows nothing of IR, of the order in which
-things happen, or of who called a function.
+A node stands for a value, or for what a span of memory holds. This module knows nothing of IR, of
+the order in which things happen, or of who called a function.
 """
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable
 
+from .offsets import UNKNOWN, ZERO, Offset, Span, span
+
 Node = Hashable
 Block = Hashable
 """A variable, or all that one call in the code ever allocates."""
-Place = tuple[Block, int | None]
-"""A block, and an offset in it if that is known."""
+Place = tuple[Block, Offset]
 
 OUTSIDE: Block = "outside"
 """All the memory that unseen code can reach, escaped blocks included."""
@@ -20,12 +21,7 @@ FOREIGN: Node = "foreign"
 ESCAPED: Node = "escaped"
 """Every value that goes to unseen code."""
 
-_SOMEWHERE_OUTSIDE: Place = (OUTSIDE, None)
-_WORD = 8
-# Offsets beyond this count as unknown, so that a loop which steps a pointer comes to an end.
-_FURTHEST = 1024
-# A block's nodes besides its words: what is written at an unknown offset, and all that it holds.
-_ANYWHERE, _EVERYTHING = "anywhere", "everything"
+_SOMEWHERE_OUTSIDE: Place = (OUTSIDE, UNKNOWN)
 
 
 class TooMuchWorkError(Exception):
@@ -38,8 +34,10 @@ class Constraints:
     def __init__(self) -> None:
         # Sets would make the number of steps, and so the output, differ from one run to the next.
         self._places: defaultdict[Node, dict[Place, None]] = defaultdict(dict)
-        self._edges: defaultdict[Node, dict[tuple[Node, int | None], None]] = defaultdict(dict)
+        self._edges: defaultdict[Node, dict[tuple[Node, Offset], None]] = defaultdict(dict)
         self._watchers: defaultdict[Node, list[Callable[[Place], None]]] = defaultdict(list)
+        self._reads: defaultdict[Block, dict[Span, Node]] = defaultdict(dict)
+        self._writes: defaultdict[Block, dict[Span, Node]] = defaultdict(dict)
         self._news: dict[Node, list[Place]] = {}
         self._escaped = {OUTSIDE}
         self._queue: deque[Node] = deque()
@@ -49,9 +47,9 @@ class Constraints:
 
     def point(self, node: Node, block: Block) -> None:
         """node = &block"""
-        self._add(node, [(block, 0)])
+        self._add(node, [(block, ZERO)])
 
-    def copy(self, target: Node, source: Node, offset: int | None = 0) -> None:
+    def copy(self, target: Node, source: Node, offset: Offset = ZERO) -> None:
         """target = source + offset"""
         self._steps += 1
         if (target, offset) not in self._edges[source]:
@@ -68,7 +66,7 @@ class Constraints:
 
         def carry(place: Place) -> None:
             if place[0] != OUTSIDE:
-                self.copy(target, source, None)
+                self.copy(target, source, UNKNOWN)
                 # What a table holds at that index may spell the address, as hex digits do.
                 self._write(place, source, None)
 
@@ -81,23 +79,13 @@ class Constraints:
         def carry(place: Place) -> None:
             blocks.add(place[0])
             if len(blocks) > 1:
-                self.copy(target, source, None)
+                self.copy(target, source, UNKNOWN)
 
         self._watchers[source].append(carry)
 
     def load(self, target: Node, address: Node, size: int | None = None) -> None:
         """target = *address. Without a size, it may read any part of the block."""
-
-        def read(place: Place) -> None:
-            block = place[0]
-            if block == OUTSIDE:
-                self.copy(target, FOREIGN)
-                return
-            words = _words(place, size)
-            for part in (*words, _ANYWHERE) if words else (_EVERYTHING,):
-                self.copy(target, ("memory", block, part))
-
-        self._watchers[address].append(read)
+        self._watchers[address].append(lambda place: self._read(target, place, size))
 
     def store(self, address: Node, source: Node, size: int | None = None) -> None:
         """*address = source. Without a size, it may write any part of the block."""
@@ -124,21 +112,43 @@ class Constraints:
         if self._steps > most_steps:
             raise TooMuchWorkError
 
+    def _read(self, target: Node, place: Place, size: int | None) -> None:
+        block, offset = place
+        if block == OUTSIDE:
+            self.copy(target, FOREIGN)
+            return
+        reads, read = self._reads[block], span(offset, size)
+        if read not in reads:
+            reads[read] = object()
+            for written in self._meeting(read, self._writes[block]):
+                self.copy(reads[read], written)
+        self.copy(target, reads[read])
+
     def _write(self, place: Place, source: Node, size: int | None) -> None:
-        block = place[0]
+        block, offset = place
         if block == OUTSIDE:
             self.copy(ESCAPED, source)
             return
-        for part in (*(_words(place, size) or (_ANYWHERE,)), _EVERYTHING):
-            self.copy(("memory", block, part), source)
+        writes, written = self._writes[block], span(offset, size)
+        if written not in writes:
+            writes[written] = object()
+            for read in self._meeting(written, self._reads[block]):
+                self.copy(read, writes[written])
+        self.copy(writes[written], source)
+
+    def _meeting(self, one: Span, others: dict[Span, Node]) -> list[Node]:
+        self._steps += len(others)
+        return [node for other, node in others.items() if one.meets(other)]
 
     def _escape(self, place: Place) -> None:
-        self.copy(ESCAPED, ("memory", place[0], _EVERYTHING))
+        self._read(ESCAPED, place, None)
         self._write(place, FOREIGN, None)
 
-    def _send(self, target: Node, places: Collection[Place], offset: int | None) -> None:
+    def _send(self, target: Node, places: Collection[Place], offset: Offset) -> None:
         self._steps += len(places)
-        self._add(target, [_moved(p, offset) for p in places] if offset != 0 else [*places])
+        if offset != ZERO:
+            places = [(block, start.plus(offset)) for block, start in places]
+        self._add(target, [*places])
 
     def _add(self, node: Node, places: Iterable[Place]) -> None:
         known = self._places[node]
@@ -152,18 +162,3 @@ class Constraints:
                 if node not in self._news:
                     self._queue.append(node)
                 self._news.setdefault(node, []).append(place)
-
-
-def _moved(place: Place, offset: int | None) -> Place:
-    block, start = place
-    if start is None or offset is None or start + offset > _FURTHEST:
-        return block, None
-    return block, start + offset
-
-
-def _words(place: Place, size: int | None) -> range:
-    """The words of its block that an access touches. Empty if they are not known."""
-    start = place[1]
-    if start is None or not size or size > _FURTHEST:
-        return range(0)
-    return range(start // _WORD, (start + size - 1) // _WORD + 1)

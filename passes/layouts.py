@@ -1,10 +1,11 @@
 """The sizes of IR's types, and where a struct's fields lie."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .listing import NAME, split
+from .offsets import UNKNOWN, ZERO, Offset
 
 _TYPE = re.compile(rf"^(%{NAME}) = type (.*)$", re.MULTILINE)
 _SCALAR_BYTES = {"i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "float": 4, "double": 8, "ptr": 8}
@@ -15,10 +16,12 @@ class _Layout(NamedTuple):
     alignment: int
     fields: tuple[tuple[int, str], ...] = ()
     """The offset and type of each field of a struct."""
+    element: str | None = None
+    """The type of an array's elements."""
 
 
 class Layouts:
-    """Each answer is None for the rarer types, whose layout differs among targets."""
+    """It does not know the rarer types, whose layout differs among targets."""
 
     def __init__(self, text: str) -> None:
         self._types = dict(_TYPE.findall(text))
@@ -33,15 +36,20 @@ class Layouts:
         layout = self._layout(kind)
         return layout.size if layout else None
 
-    def offset(self, kind: str, path: Iterable[int | None]) -> int | None:
-        """Where a field lies, given its index in each of the structs around it."""
-        offset = 0
-        for index in path:
+    def offset(self, kind: str, indices: Sequence[int | None]) -> Offset:
+        """What a getelementptr adds to a pointer to that type. None stands for any index."""
+        offset, kind = ZERO, f"[0 x {kind}]"
+        for index in indices:
             layout = self._layout(kind)
-            if layout is None or index is None or not layout.fields:
-                return None
-            start, kind = layout.fields[index]
-            offset += start
+            if layout and layout.element:
+                kind = layout.element
+                step = ZERO if index == 0 else Offset(0, self.size(kind) or 1)
+            elif layout and layout.fields and index is not None:
+                start, kind = layout.fields[index]
+                step = Offset(start)
+            else:
+                return UNKNOWN
+            offset = offset.plus(step)
         return offset
 
     def _layout(self, kind: str) -> _Layout | None:
@@ -53,8 +61,8 @@ class Layouts:
         if kind in self._types:
             return self._layout(self._types[kind])
         if array := re.fullmatch(r"\[(\d+) x (.*)\]", kind):
-            element = self._layout(array[2])
-            return element and _Layout(int(array[1]) * element.size, element.alignment)
+            each = self._layout(array[2])
+            return each and _Layout(int(array[1]) * each.size, each.alignment, element=array[2])
         if not (struct := re.fullmatch(r"(<?)\{(.*)\}>?", kind)):
             return None
         fields, size, alignment = [], 0, 1

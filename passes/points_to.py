@@ -13,6 +13,7 @@ from .code import Code, Function, Instruction, Operand
 from .externals import HEAP, Effect, HeapFunction, effect
 from .inclusion import ESCAPED, FOREIGN, Block, Constraints, Node, TooMuchWorkError
 from .listing import Call
+from .offsets import UNKNOWN, ZERO, Offset
 
 # Solving can take cubic time. This limit keeps it linear.
 FREE_STEPS = 200_000
@@ -97,7 +98,7 @@ class _Module:
             if variable.is_local:
                 self.constraints.point(name, name)
             for mention in variable.mentions:
-                value = self._temporary(self._global(mention), None)
+                value = self._temporary(self._global(mention), UNKNOWN)
                 self.constraints.store(self._global(name), value)
         for body in self.bodies.live:
             self._body(body, code.functions[body.function])
@@ -123,14 +124,14 @@ class _Module:
 
     def _value(self, body: Body, operand: Operand) -> Node:
         nodes = [(body, n) if n.startswith("%") else self._global(n) for n in operand.names]
-        if len(nodes) == 1 and operand.offset == 0:
+        if len(nodes) == 1 and operand.offset == ZERO:
             return nodes[0]
         node = object()
         for source in nodes:
             self.constraints.copy(node, source, operand.offset)
         return node
 
-    def _temporary(self, source: Node, offset: int | None) -> Node:
+    def _temporary(self, source: Node, offset: Offset) -> Node:
         node = object()
         self.constraints.copy(node, source, offset)
         return node
@@ -164,12 +165,12 @@ class _Module:
         elif opcode in ("atomicrmw", "cmpxchg"):
             constraints.load(result, values[0])
             for value in (result, *values[1:]):
-                constraints.store(values[0], self._temporary(value, None))
+                constraints.store(values[0], self._temporary(value, UNKNOWN))
         elif opcode == "ret":
             constraints.copy((body, "result"), values[0])
         elif opcode in _MOVES or opcode in _ARITHMETIC:
             for value in values:
-                constraints.copy(result, value, 0 if opcode in _MOVES else None)
+                constraints.copy(result, value, ZERO if opcode in _MOVES else UNKNOWN)
             if opcode == "inttoptr":
                 constraints.copy(result, FOREIGN)  # Any number may be an address.
         else:
@@ -235,7 +236,7 @@ class _Module:
                         constraints.copy(ESCAPED, value)
             case Effect.COMPUTES:
                 for value in values:
-                    constraints.copy(result, value, None)
+                    constraints.copy(result, value, UNKNOWN)
             case Effect.COPIES if len(values) >= 3:
                 self._copy_memory(values[0], values[1], call.operands[2].integer)
                 constraints.copy(result, values[0])
@@ -261,9 +262,9 @@ class _Module:
         return True
 
     def _copy_memory(self, target: Node, source: Node, size: int | None) -> None:
-        pieces: list[tuple[int | None, int | None]] = [(None, None)]
+        pieces: list[tuple[Offset, int | None]] = [(UNKNOWN, None)]
         if size is not None and size <= _LONGEST_STRUCT:
-            pieces = [(start, min(8, size - start)) for start in range(0, size, 8)]
+            pieces = [(Offset(start), min(8, size - start)) for start in range(0, size, 8)]
         for start, length in pieces:
             piece = object()
             self.constraints.load(piece, self._temporary(source, start), length)

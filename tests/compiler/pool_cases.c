@@ -124,6 +124,18 @@ CASE(1_beside_fields_that_escape) {
     free(m->data), free(m);
 }
 
+CASE(2_in_an_array_of_structs_whose_other_fields_escape) {
+    struct matrix all[2];
+    for (int i = 0; i < 2; i++)
+        all[i] = (struct matrix){.rows = 1, .name = malloc(8), .data = malloc(BIG)};
+    for (struct matrix *m = all; m < all + 2; m++) {
+        SITE(m->data);
+        echo((void *)m->rows);
+        give(m->name);
+        free(m->data);
+    }
+}
+
 CASE(1_in_a_static_variable) {
     static double *m;
     m = malloc(BIG);
@@ -276,6 +288,17 @@ CASE(0_in_a_field_that_is_reached_by_its_offset) {
     MATRIX(m);
     struct matrix one = {.data = m};
     give(*(void **)((char *)&one.name + 8));
+}
+
+CASE(0_in_an_array_that_is_read_as_one_of_other_structs) {
+    struct pair {
+        void *first, *second;
+    };
+    volatile int one = 1, two = 2;
+    struct matrix *all = calloc(2, sizeof *all);
+    MATRIX(m);
+    all[one].data = m;
+    give(((struct pair *)all)[two].second);
 }
 
 CASE(0_in_a_block_that_realloc_moves) {

@@ -96,6 +96,20 @@ CASE(3_vector_that_grows_and_is_copied) {
     echo((void *)m.size());
 }
 
+CASE(2_vector_of_layers) {
+    struct Layer {
+        size_t width;
+        std::vector<Cell<3>> weights;
+    };
+    std::vector<Layer> layers;
+    for (int i = 0; i < 2; i++)
+        layers.push_back({1, std::vector<Cell<3>>(BIG / 8)});
+    for (Layer &layer : layers) {
+        square(layer.weights);
+        echo((void *)layer.width);
+    }
+}
+
 CASE(1_class_that_other_files_may_use) {
     Matrix m(BIG / 8);
     SITE(m.data);

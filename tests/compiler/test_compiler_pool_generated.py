@@ -31,7 +31,7 @@ static double *called$(double *m) { return m; }
 static void drop$(void *m) { free(m); }
 void public_drop$(void *m) { free(m); }
 """
-LOCALS = """double *array[4], **box = calloc(4, 8), **far = elsewhere_malloc(8), *told;
+LOCALS = """double *array[4], **box = calloc(8, 8), **far = elsewhere_malloc(8), *told;
 struct pair one = {0}, two = {0}; struct wide wide = {0}; union { double *m; uintptr_t n; } pun;
 _Atomic(double *) atom = 0; volatile int i = 1;"""
 
@@ -49,6 +49,8 @@ SEEN = [
     "one.second = A; B = ((double **)&one)[i];",
     "one.second = A; memcpy(array, &one, 16 * i); B = array[1];",
     "pairs$[i].first = A; B = pairs$[1].first;",
+    "pairs$[i].second = A; B = ((struct wide *)&pairs$[1])[i - 1].m;",
+    "((struct wide *)box)[i - 1].more[i] = A; B = ((struct pair *)box)[i].second;",
     "wide.m = A; B = open$(wide);",
     "B = make$(A).second;",
     "B = same$(A);",
@@ -123,7 +125,7 @@ def scenario(number, chance):
 def program(scenarios):
     return f"""#include "{HERE}/pool_prelude.h"
         struct pair {{ double *first, *second; }};
-        struct wide {{ char tag; double *m; long more[4]; }};
+        struct wide {{ char tag; double *m; double *more[4]; }};
         {"".join(each.code for each in scenarios)}
         CASE(all) {{ {"".join(f"scenario{i}();" for i in range(len(scenarios)))} }}"""
 
