@@ -28,10 +28,13 @@ class Bodies:
         functions = code.functions.values()
         calls = [(i, self._target(i)) for f in functions for i in f.instructions if i.callee]
         called = {target.name for _, target in calls if target}
+        self._tied = _tied_to_file(code)
         self._split = {f.name for f in functions if f.name in called and self._can_split(f)}
+        unseen = {f.name for f in functions if self._is_as_good_as_unseen(f)}
 
         # A call that does not fit its callee is as good as a call from outside.
         open_names = {str(call.callee) for call, target in calls if not target}
+        open_names.update(*(code.functions[name].callees for name in unseen))
         open_names.update(*(function.mentions for function in functions))
         open_names.update(*(variable.mentions for variable in code.globals.values()))
         self.exposed = {
@@ -41,7 +44,7 @@ class Bodies:
         }
         """Those that unseen code may call."""
 
-        roots = (Body(f.name) for f in functions if not self._is_as_good_as_unseen(f))
+        roots = (Body(f.name) for f in functions if f.name not in unseen)
         self.live = [body for body in roots if body in self.exposed]
         """Those that are to be analysed."""
         self._callers: dict[Body, list[tuple[Body, Instruction]]] = {b: [] for b in self.live}
@@ -93,21 +96,32 @@ class Bodies:
         return function if expected == [o.type for o in call.operands[: len(expected)]] else None
 
     def _can_split(self, function: Function) -> bool:
-        is_known = function.is_final or (function.is_shared and self._stands_alone(function))
+        is_known = function.is_final or (function.is_shared and function.name not in self._tied)
         return function.can_be_copied and is_known
 
     def _is_as_good_as_unseen(self, function: Function) -> bool:
         """Whether its outer body can be taken for code in another file, and left as it is."""
         if function.is_for_inlining:
-            return self._stands_alone(function)
+            return function.name not in self._tied
         return function.is_shared and function.name in self._split
 
-    def _stands_alone(self, function: Function) -> bool:
-        """Whether it uses nothing that another file would have its own version of."""
-        for name in function.mentions.union(i.callee for i in function.instructions if i.callee):
-            other, variable = self._code.functions.get(name), self._code.globals.get(name)
-            if other and other.is_local:
-                return False
-            if variable and variable.is_local and not variable.is_literal:
-                return False
-        return True
+
+def _tied_to_file(code: Code) -> set[str]:
+    """The functions that use a variable or an address that another file has its own version of.
+
+    Calling a static function is not enough: clang's vector intrinsics are such functions.
+    """
+
+    def is_private(name: str) -> bool:
+        if variable := code.globals.get(name):
+            return variable.is_local and not variable.is_literal
+        return name in code.functions and code.functions[name].is_local
+
+    callers: defaultdict[str, list[str]] = defaultdict(list)
+    for function in code.functions.values():
+        for name in filter(is_private, function.callees):
+            callers[name].append(function.name)
+    tied = [f.name for f in code.functions.values() if any(map(is_private, f.mentions))]
+    for name in tied:  # It grows on the way.
+        tied += callers.pop(name, [])
+    return set(tied)

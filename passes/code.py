@@ -87,6 +87,10 @@ class Function:
         names = (name for i in self.instructions for o in i.operands for name in o.names)
         return {*self.attached, *(name for name in names if name.startswith("@"))}
 
+    @cached_property
+    def callees(self) -> set[str]:
+        return {instruction.callee for instruction in self.instructions if instruction.callee}
+
     def subtracted(self, instruction: Instruction) -> list[Operand]:
         """The two addresses, if this ends the subtraction of one pointer from another."""
         if instruction.opcode != "sdiv" or "exact" not in instruction.attributes:

@@ -40,6 +40,26 @@ Matrix::~Matrix() {
     delete[] data;
 }
 
+// Like a vector intrinsic, it is static and keeps nothing.
+static double *allocate() {
+    return static_cast<double *>(malloc(BIG));
+}
+
+inline double *shared_new() {
+    return allocate();
+}
+
+// The linker may take this function, and so this variable, from another file.
+static double *cache;
+
+static void put(double *m) {
+    cache = m;
+}
+
+inline void shared_put(double *m) {
+    put(m);
+}
+
 struct Base {
     virtual void take(double *m) = 0;
 };
@@ -115,6 +135,13 @@ CASE(1_class_that_other_files_may_use) {
     SITE(m.data);
 }
 
+CASE(1_from_an_inline_function_that_calls_a_static_one) {
+    double *m = shared_new();
+    SITE(m);
+    free(m);
+    free_result(shared_new);
+}
+
 CASE(1_freed_by_unwinding) {
     try {
         std::vector<Cell<1>> m(BIG / 8);
@@ -146,6 +173,13 @@ CASE(0_vector_whose_address_escapes) {
     std::vector<Cell<2>> m(BIG / 8);
     square(m);
     static_cast<decltype(m) *>(echo(&m))->resize(BIG);
+}
+
+CASE(0_to_an_inline_function_that_reaches_a_static_variable) {
+    double *m = new double[BIG / 8];
+    SITE(m);
+    shared_put(m);
+    delete[] cache;
 }
 
 CASE(0_thrown) {
