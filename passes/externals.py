@@ -4,6 +4,7 @@ Any function that is not here may keep it, free it or remap its pages.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
@@ -79,6 +80,8 @@ class Effect(Enum):
     """As memset."""
     INPUTS = auto()
     """It fills what its arguments point to from outside the process."""
+    PARSES = auto()
+    """As sscanf. Its text may spell an address."""
     OUTPUTS = auto()
     """It sends what its arguments point to out of the process, from where it may come back."""
     MIXES = auto()
@@ -98,8 +101,10 @@ _EFFECTS = {
     r"|vector\.reduce)\..*",
     Effect.COPIES: r"mem(cpy|move)|__mem(cpy|move)_chk|llvm\.mem(cpy|move)\.(inline\.)?p0.*",
     Effect.SETS: r"memset|__memset_chk|llvm\.memset\.(inline\.)?p0.*",
-    Effect.INPUTS: r"fread|p?read|pread64|__(fread|read)_chk|(__isoc(99|23)_)?f?scanf",
-    Effect.OUTPUTS: r"f?puts|fwrite|p?write|pwrite64",
+    Effect.INPUTS: r"fread|p?read|pread64|__(fread|read)_chk|(__isoc(99|23)_)?f?scanf"
+    r"|clock_gettime|gettimeofday|_ZNSi4readEPcl|_ZNSirsER[dfijlmxy]",
+    Effect.PARSES: r"(__isoc(99|23)_)?sscanf",
+    Effect.OUTPUTS: r"f?puts|fwrite|p?write|pwrite64|_ZNSo5writeEPKcl",
 }
 _LINEAR_ALGEBRA = re.compile(r"(?:scipy_)?((?:cblas_|LAPACKE_)[isdcz]\w+?|[isdcz]\w+?_)(?:64_)?")
 # The Schur decompositions hand their arrays to a function of the program's.
@@ -114,6 +119,21 @@ def effect(name: str, parameters: tuple[str, ...]) -> Effect | None:
     if name in SYMBOLS or _is_linear_algebra(name):
         return Effect.MIXES
     return next((effect for effect, names in _EFFECTS.items() if re.fullmatch(names, name)), None)
+
+
+def is_stream_method(name: str) -> bool:
+    """Whether it is istream's or ostream's. Those call the stream's virtual functions."""
+    return name.startswith(("_ZNSi", "_ZNSo"))
+
+
+def bytes_sent(name: str, integers: Sequence[int | None]) -> int | None:
+    """How much a function that OUTPUTS reads, given those of its arguments that are literals."""
+    match name, integers:
+        case "fwrite", [_, int(size), int(count), _]:
+            return size * count
+        case _, [_, _, int(size), *_] if name != "fwrite":
+            return size
+    return None
 
 
 def _is_linear_algebra(name: str) -> bool:

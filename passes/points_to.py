@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..routines.conventions import SYMBOLS, Role
 from .bodies import Bodies, Body
 from .code import Code, Function, Instruction, Operand
-from .externals import HEAP, Effect, HeapFunction, effect
+from .externals import HEAP, Effect, HeapFunction, bytes_sent, effect, is_stream_method
 from .inclusion import ESCAPED, FOREIGN, Block, Constraints, Node, TooMuchWorkError
 from .listing import Call
 from .offsets import UNKNOWN, ZERO, Offset
@@ -227,6 +227,8 @@ class _Module:
     def _external(self, name: str, call: Instruction, result: Node, values: list[Node]) -> bool:
         constraints = self.constraints
         pointers = [v for v, o in zip(values, call.operands, strict=True) if o.type == "ptr"]
+        if is_stream_method(name):
+            self._unknown(result, values[:1])
         match effect(name, tuple(operand.type for operand in call.operands)):
             case Effect.INSPECTS:
                 pass
@@ -246,9 +248,14 @@ class _Module:
             case Effect.INPUTS:
                 for pointer in pointers:
                     constraints.store(pointer, FOREIGN)
+            case Effect.PARSES if pointers:
+                constraints.load(ESCAPED, pointers[0])
+                for pointer in pointers[2:]:
+                    constraints.store(pointer, FOREIGN)
             case Effect.OUTPUTS:
+                size = bytes_sent(name, [operand.integer for operand in call.operands])
                 for pointer in pointers:
-                    constraints.load(ESCAPED, pointer)
+                    constraints.load(ESCAPED, pointer, size)
             case Effect.MIXES:
                 # Fortran's sizes are pointers too, often into the struct that holds the matrix.
                 if entry := SYMBOLS.get(name):

@@ -172,6 +172,14 @@ CASE(1_used_by_libc_and_blas) {
     free(m);
 }
 
+CASE(1_parsed_and_saved_with_its_size) {
+    struct matrix m = {.data = malloc(BIG)};
+    assert(sscanf("1 5", "%zu %lf", &m.rows, &m.data[2]) == 2 && m.data[2] == 5);
+    SITE(m.data);
+    assert(fwrite(&m.rows, sizeof m.rows, 1, tmpfile()) == 1);
+    free(m.data);
+}
+
 CASE(1_freed_after_a_jump) {
     jmp_buf back;
     double *volatile m = NULL;
@@ -357,6 +365,28 @@ CASE(0_written_to_a_file) {
     fwrite(&m, 8, 1, file);
     rewind(file);
     assert(fread(&again, 8, 1, file));
+    free(again);
+}
+
+CASE(0_written_as_the_last_of_several_items) {
+    FILE *file = tmpfile();
+    MATRIX(m);
+    struct matrix one = {.data = m}, again;
+    fwrite(&one, 8, 3, file);
+    rewind(file);
+    assert(fread(&again, 8, 3, file));
+    free(again.data);
+}
+
+CASE(0_parsed_from_a_copy_of_its_bytes) {
+    double *again;
+    MATRIX(m);
+    char text[2] = {0};
+    for (int i = 0; i < 8; i++) {
+        text[0] = ((char *)&m)[i];
+        if (sscanf(text, "%c", (char *)&again + i) != 1)
+            ((char *)&again)[i] = 0;
+    }
     free(again);
 }
 

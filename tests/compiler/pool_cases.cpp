@@ -2,6 +2,7 @@
 // A template has one body for each of its types, so cases that must not meet use different ones.
 #include <memory>
 #include <new>
+#include <sstream>
 #include <vector>
 
 #include "pool_prelude.h"
@@ -142,6 +143,18 @@ CASE(1_from_an_inline_function_that_calls_a_static_one) {
     free_result(shared_new);
 }
 
+CASE(1_read_from_and_written_to_a_stream) {
+    std::stringstream stream("5 ");
+    double *m = new double[BIG / 8];
+    SITE(m);
+    stream >> m[2];
+    stream.write(reinterpret_cast<char *>(m + 1), 16);
+    stream.seekg(0);
+    stream.read(reinterpret_cast<char *>(m + 3), 16);
+    assert(m[3] == 9 && m[4] == 5);
+    delete[] m;
+}
+
 CASE(1_freed_by_unwinding) {
     try {
         std::vector<Cell<1>> m(BIG / 8);
@@ -180,6 +193,15 @@ CASE(0_to_an_inline_function_that_reaches_a_static_variable) {
     SITE(m);
     shared_put(m);
     delete[] cache;
+}
+
+CASE(0_written_to_a_stream) {
+    std::stringstream stream;
+    double *m = new double[BIG / 8], *again;
+    SITE(m);
+    stream.write(reinterpret_cast<char *>(&m), 8);
+    stream.read(reinterpret_cast<char *>(&again), 8);
+    delete[] again;
 }
 
 CASE(0_thrown) {
