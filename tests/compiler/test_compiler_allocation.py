@@ -1,6 +1,7 @@
 """Compiled programs with the real runtime: where their work runs, by their own traces."""
 
 import json
+from pathlib import Path
 
 import pytest
 from compiler_bench import Bench, script
@@ -69,3 +70,16 @@ def test_the_commands_of_the_command_line(bench: Bench) -> None:
     bench.succeed(script("coala"), "c++", "out.o")
     on_opencl = placements(bench, "./a.out", COALA_POLICY="prefer:clblast")
     assert on_opencl == both_sites_on("clblast", "opencl")
+
+
+def test_a_program_computes_in_the_pools_blocks_then_forks_grows_and_frees_them(
+    bench: Bench,
+) -> None:
+    bench.cc("-O2", str(Path(__file__).with_name("pool_life.c")), "-lopenblas")
+    rows = placements(bench, "./a.out", COALA_POLICY="prefer:clblast")
+    on = [(device, calls) for _, _, device, calls in rows]
+    assert sorted(on) == [("host", 1), ("opencl", 5)]
+
+    # The program's own test of whose memory it has must be able to say no.
+    unpooled = bench.attempt("./a.out", COALA_POLICY="host")
+    assert "is_pooled(a)" in unpooled.stderr
