@@ -48,7 +48,7 @@ def race(name, rounds, *, shows_report):
         for contestant, command in commands.items():
             timeout = CUPY_PATIENCE * times["plain"][0] if contestant == "CuPy" else None
             try:
-                if times[contestant][1:] != [inf]:  # its first run compiles kernels
+                if inf not in times[contestant]:
                     seconds, printed = timed(command, timeout)
                     times[contestant].append(seconds)
                     expected = printed if expected is None else expected

@@ -25,6 +25,7 @@ ROUNDS = 7
 SIDE, PRODUCTS = 8192, 200
 STACKS = ((16384, 32), (1024, 128), (64, 512))  # matrices, and their side
 CALLS, SHORTEST_SIDE, LONGEST_SIDE, LONGEST_INNER_SIDE = 10_000, 16, 8192, 256
+RING_BYTES = 32 << 20
 FORKED_SIDE = 6688  # three such matrices are a gibibyte
 
 
@@ -102,7 +103,7 @@ def growth(_options):
     start, held = resident_bytes(), []
     with coala.use("prefer:cublas") as run:
         for number, (m, n, k) in enumerate(shapes.astype(int).tolist()):
-            c = np.full((m, k), float(number)) @ np.full((k, n), 0.5)
+            c = (np.zeros((m, k)) + number) @ np.full((k, n), 0.5)
             assert c[0, 0] == c[m // 2, n // 2] == c[-1, -1] == number * k / 2
             del c
             held.append(resident_bytes() - start)
@@ -110,8 +111,9 @@ def growth(_options):
     peaks = ", ".join(amount(int(part.max()), "B") for part in np.split(np.array(held), 5))
     print(f"Extra memory at its peak, in each fifth of {CALLS} calls: {peaks}")
     print(f"The pool's limit here: {amount(bound['pool_idle_limit'], 'B')}")
+    assert max(held) < bound["pool_idle_limit"] + RING_BYTES
     time.sleep(11)
-    print(f"After 11 s without a call: {amount(max(0, resident_bytes() - start), 'B')}")
+    print(f"After 11 s without a call: {(resident_bytes() - start) / 1e6:.0f} MB")
 
 
 def time_fork():

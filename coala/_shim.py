@@ -21,6 +21,7 @@ _installed: str | None = None  # install()'s policy
 _runs: list[Run] = []  # the open `with` blocks, the latest last
 _is_hooked = False
 _is_launched = False
+_has_runtime = False
 _exec_module = ExtensionFileLoader.exec_module
 
 
@@ -35,7 +36,9 @@ os.register_at_fork(after_in_child=_reset_lock)
 def _join_numpy() -> None:
     from . import _runtime
 
+    global _has_runtime
     if _runtime.is_loaded():
+        _has_runtime = True
         if hasattr(core := sys.modules.get(_NUMPY_CORE), "_UFUNC_API") and core:
             _runtime.join_numpy(core)
         _runtime.library().coala_activate_numpy(_is_hooked or _is_launched)
@@ -51,6 +54,11 @@ def _exec_hooked_module(self: ExtensionFileLoader, module: ModuleType) -> None:
     if self.name == _NUMPY_CORE:
         with _lock:
             _join_numpy()
+    elif _has_runtime:
+        from . import _runtime
+
+        # At once, since a GPU's client could not pin what we have pinned.
+        _runtime.library().coala_pool_heed_clients()
 
 
 def _watch_imports() -> None:

@@ -1,5 +1,6 @@
 /* A device's memory. It is kept between tasks, since allocating it costs as much as a mid-size task
- * and it may hold a resident operand. All but the first function are called with the device taken.
+ * and it may hold a resident operand. All but the first two functions are called with the device
+ * taken.
  */
 #ifndef COALA_BUFFERS_H
 #define COALA_BUFFERS_H

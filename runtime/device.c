@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients.h"
 #include "keeper.h"
 #include "mover.h"
 #include "process.h"
@@ -53,11 +54,22 @@ struct coala_device *coala_first_device(void) {
     return devices;
 }
 
+/* Later, one of our drivers may have loaded another. */
+static void note_others_drivers(void) {
+    static bool has_looked;
+    for (const struct coala_device_kind *const *kind = coala_device_kinds; !has_looked && *kind;
+         kind++)
+        if (coala_is_loaded((*kind)->driver))
+            coala_note_client((*kind)->driver->names[0]);
+    has_looked = true;
+}
+
 const char *coala_device_count(const struct coala_device_kind *kind, int *count) {
     *count = 0;
     /* A driver's threads and locks do not survive a fork, whoever it was that started them. */
     if (is_forked && !kind->driver->handle && coala_is_loaded(kind->driver))
         return inherited;
+    note_others_drivers();
     const char *problem = coala_load(kind->driver);
     if (!problem)
         problem = kind->count(count);

@@ -20,6 +20,7 @@ static _Atomic int64_t last_roused;
 static sem_t bell;
 
 static void trim(void) {
+    coala_pool_heed_clients();
     coala_pool_trim();
     for (struct coala_device *device = coala_first_device(); device; device = device->next)
         if (device->is_open && !coala_device_take(device, false)) {

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "text.h"
@@ -14,8 +15,7 @@ const char coala_shared_mapping[] = "the memory is shared, or maps a file";
 static size_t total;
 static const char *group; /* the folder of the control group that sets that total, if any */
 
-/* The number on the first line that begins with a label, or `otherwise`. */
-static size_t number_in(const char *folder, const char *name, const char *label, size_t otherwise) {
+size_t coala_number_in(const char *folder, const char *name, const char *label, size_t otherwise) {
     char path[PATH_MAX], line[128];
     FILE *file =
         snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
@@ -38,7 +38,7 @@ static void find_total(void) {
              end = strrchr(line, '/')) {
             *end = '\0';
             const char *folder = coala_text("/sys/fs/cgroup%s", line + 3);
-            size_t limit = number_in(folder, "memory.max", "", SIZE_MAX);
+            size_t limit = coala_number_in(folder, "memory.max", "", SIZE_MAX);
             if (limit < total)
                 total = limit, group = folder;
         }
@@ -54,11 +54,11 @@ size_t coala_total_memory(void) {
 
 size_t coala_available_memory(void) {
     size_t limit = coala_total_memory();
-    size_t available = number_in("/proc", "meminfo", "MemAvailable:", limit / 1024) * 1024;
+    size_t available = coala_number_in("/proc", "meminfo", "MemAvailable:", limit / 1024) * 1024;
     if (!group)
         return available;
-    size_t used = number_in(group, "memory.current", "", 0);
-    limit += number_in(group, "memory.stat", "inactive_file ", 0);
+    size_t used = coala_number_in(group, "memory.current", "", 0);
+    limit += coala_number_in(group, "memory.stat", "inactive_file ", 0);
     return used >= limit ? 0 : limit - used < available ? limit - used : available;
 }
 
@@ -88,6 +88,18 @@ const char *coala_own_mappings(struct coala_range range, struct coala_range *map
     free(line);
     fclose(file);
     return problem || reached >= (uintptr_t)range.end ? problem : "the memory is not all writable";
+}
+
+char *coala_map_pages(size_t bytes) {
+    char *mapped = mmap(NULL, bytes + COALA_HUGE_PAGE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    size_t skipped = -(uintptr_t)mapped % COALA_HUGE_PAGE;
+    if (skipped)
+        munmap(mapped, skipped);
+    munmap(mapped + skipped + bytes, COALA_HUGE_PAGE - skipped);
+    return mapped + skipped;
 }
 
 static char *page_of(const char *address) {

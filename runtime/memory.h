@@ -4,6 +4,9 @@
 
 #include "task.h"
 
+/* The number on a file's first line that begins with a label, or `otherwise`. */
+size_t coala_number_in(const char *folder, const char *name, const char *label, size_t otherwise);
+
 /* The machine's memory, or the limit of our control group if that is lower. */
 size_t coala_total_memory(void);
 
@@ -15,6 +18,11 @@ size_t coala_available_memory(void);
 const char *coala_own_mappings(struct coala_range range, struct coala_range *mappings);
 
 extern const char coala_shared_mapping[];
+
+enum { COALA_HUGE_PAGE = 2 << 20 };
+
+/* Private, anonymous pages that begin at a multiple of a huge page. Null if there is no room. */
+char *coala_map_pages(size_t bytes);
 
 /* The pages that a range touches. */
 struct coala_range coala_pages_around(struct coala_range range);

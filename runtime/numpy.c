@@ -2,9 +2,11 @@
  * matmul. Both are reached through numpy 2's C interface, whose positions and layouts are fixed. */
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "hook.h"
 #include "policy.h"
+#include "pool.h"
 #include "probe.h"
 
 enum { ABI_VERSION = 0, DEFAULT_HANDLER = 306, REPLACE_LOOP = 30 };
@@ -24,22 +26,25 @@ typedef void loop(char **arrays, const intptr_t *sizes, const intptr_t *steps, v
 
 static struct handler own; /* numpy's */
 static _Atomic bool is_active;
+static unsigned page_wish;
 
 static void *allocate(void *context, size_t bytes) {
-    void *memory = is_active ? coala_allocate(bytes, false) : NULL;
+    void *memory = is_active ? coala_pool_allocate(bytes, page_wish) : NULL;
     return memory ? memory : own.malloc(context, bytes);
 }
 
 static void *allocate_zeroed(void *context, size_t count, size_t size) {
     size_t bytes;
     bool is_ours = is_active && !__builtin_mul_overflow(count, size, &bytes);
-    void *memory = is_ours ? coala_allocate(bytes, true) : NULL;
+    void *memory = is_ours ? coala_pool_allocate(bytes, page_wish | COALA_ZEROED) : NULL;
     return memory ? memory : own.calloc(context, count, size);
 }
 
-/* An array that grows once tends to grow again, which the kernel does without a copy. */
 static void *reallocate(void *context, void *memory, size_t bytes) {
     size_t before = coala_pooled_bytes(memory);
+    void *resized = before ? coala_pool_resize(memory, bytes) : NULL;
+    if (resized)
+        return resized;
     void *moved = own.realloc(context, before ? NULL : memory, bytes);
     if (before && moved) {
         memcpy(moved, memory, before < bytes ? before : bytes);
@@ -169,6 +174,8 @@ COALA_EXPORT void coala_join_numpy(void **array_table, void **ufunc_table, void 
     static loop *const loops[] = {loop_0, loop_1, loop_2, loop_3};
     if (own.free || ((unsigned (*)(void))array_table[ABI_VERSION])() >> 24 != 2)
         return;
+    const char *wants_huge_pages = getenv("NUMPY_MADVISE_HUGEPAGE");
+    page_wish = !wants_huge_pages || atoi(wants_huge_pages) ? COALA_HUGE_PAGES : 0;
     /* In place, since a handler that is set in the usual way holds for one thread only. */
     struct handler *handler = open_capsule(*(void **)array_table[DEFAULT_HANDLER], "mem_handler");
     own = *handler;

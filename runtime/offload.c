@@ -172,6 +172,8 @@ static void count_failure(const struct coala_offload *offload, struct coala_devi
 
 static void run_on_device(struct coala_offload *offload) {
     struct binding bindings[COALA_MAX_OPERANDS] = {0};
+    if (coala_large_operands(&offload->task))
+        coala_find_client();
     /* Being short of memory is no fault: the next task may be smaller. */
     if ((offload->problem = bind(offload, bindings)))
         return;

@@ -157,7 +157,8 @@ const char *coala_pipeline_run(struct coala_pipeline *pipeline, const struct coa
         struct coala_operand *operand = &run.held.task.operands[i];
         operand->place = (struct coala_place){pipeline->memories[i], 0, operand->rows};
         run.streamed |= (unsigned)(coala_axis_of(tile, i, plan->cut) != COALA_NO_AXIS) << i;
-        if (operand->written || !(pipeline->resident >> i & 1))
+        if ((operand->written && operand->read) ||
+            !((pipeline->resident | pipeline->pinned) >> i & 1))
             ring_bytes += coala_operand_bytes(operand);
     }
     coala_mover_begin(device, ring_bytes);

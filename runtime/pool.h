@@ -11,6 +11,19 @@
 
 struct coala_block;
 
+enum coala_wish {
+    COALA_ZEROED = 1,
+    COALA_PAGE_ALIGNED = 2,
+    COALA_HUGE_PAGES = 4, /* if the block is large; they make sparse use costly */
+};
+
+/* coala_allocate, with some of these. */
+void *coala_pool_allocate(size_t bytes, unsigned wishes);
+
+/* realloc for a block of the pool's, which copies nothing. Null leaves the block as it was, and is
+ * also the answer to a size that the pool would decline. */
+void *coala_pool_resize(void *memory, size_t bytes);
+
 enum coala_pinning { COALA_UNPINNED, COALA_WORTH_PINNING, COALA_PINNED };
 
 /* Counts a task's use of some memory, and says how it stands. It never waits. */
@@ -28,6 +41,10 @@ void coala_pool_release(struct coala_block *block);
 /* For memory that was seen to change. That may have been by madvise or mmap, after which a driver
  * still has the old pages, so its block is pinned anew. */
 void coala_pool_doubt(struct coala_range range);
+
+/* Once a device is open, looks for another client of the hardware, and if there is one, unpins
+ * everything. */
+COALA_EXPORT void coala_pool_heed_clients(void);
 
 /* Frees the blocks that have long been idle, and all idle ones if memory is short. */
 void coala_pool_trim(void);

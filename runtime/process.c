@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "clients.h"
 #include "keeper.h"
 #include "policy.h"
 #include "residency.h"
@@ -86,6 +87,7 @@ static void after_fork_in_child(void) {
     coala_devices_after_fork();
     coala_routines_after_fork();
     coala_residency_after_fork();
+    coala_clients_after_fork();
     coala_keeper_after_fork();
     coala_trace_after_fork();
     coala_forget_decisions();

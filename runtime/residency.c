@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "clients.h"
 #include "habit.h"
 #include "keeper.h"
 #include "memory.h"
@@ -156,7 +157,10 @@ static struct entry *sight(const struct coala_operand *operand) {
         entry->sample = sample;
         entry->streak = 0;
     } else if (!is_new && entry->streak < LONGEST_STREAK && entry->streak++ == 0 && !entry->copy) {
+        int cancel_state; /* it may open files */
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         entry->obstacle = doubt_about(&entry->view);
+        pthread_setcancelstate(cancel_state, NULL);
         if (entry->habit)
             coala_habit_regret(entry->habit);
     }
@@ -186,6 +190,8 @@ int coala_residency_look(struct coala_task *task, const void *site) {
         struct entry *entry = operand->read ? sight(operand) : NULL;
         whereabouts->devices[i] = entry && entry->copy ? entry->devices : 0;
         bool is_same = entry && !operand->written && entry->streak > 0, is_steady = false;
+        if (is_same && coala_other_client())
+            entry->obstacle = coala_other_client();
         if (is_same && entry->obstacle && !is_vouched(range)) {
             whereabouts->obstacle = entry->obstacle;
             blocked |= 1u << i;
@@ -308,6 +314,7 @@ void coala_residency_patrol(void) {
 }
 
 const char *coala_residency_problem(void) {
+    coala_find_client();
     pthread_mutex_lock(&table.lock);
     const char *problem = coala_watch_problem();
     pthread_mutex_unlock(&table.lock);
@@ -337,7 +344,8 @@ bool coala_vouch(char *start, char *end, bool begins) {
 }
 
 void coala_residency_after_fork(void) {
-    /* A child's memory is not watched. */
+    /* A child's memory is not watched, and it would not hear when a promise ends. */
+    vouched_count = 0;
     if (table.count)
         memset(&table, 0, sizeof table);
     table.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

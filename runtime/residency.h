@@ -11,7 +11,8 @@
 #include "task.h"
 
 /* Counts a use of a task's large operands, and sets its whereabouts. Returns for how many tasks the
- * steady ones have seemed the same. It never waits, and if it would have to, it sees nothing. */
+ * steady ones have seemed the same. If another thread is busy here, it sees nothing rather than
+ * wait. */
 int coala_residency_look(struct coala_task *task, const void *site);
 
 /* For a large operand that a device is about to read: the number of its present contents, which is

@@ -9,6 +9,7 @@
 enum { SIGNALS = 32 };
 
 static _Thread_local struct sigaction *saved;
+static _Thread_local int depth;
 
 /* Told by where it lies, because the program may be changing its own on another thread. */
 static bool is_a_drivers(const struct sigaction *action) {
@@ -19,12 +20,16 @@ static bool is_a_drivers(const struct sigaction *action) {
 }
 
 void coala_signals_save(void) {
+    if (depth++ > 0)
+        return;
     saved = calloc(SIGNALS, sizeof *saved);
     for (int number = 1; saved && number < SIGNALS; number++)
         sigaction(number, NULL, &saved[number]);
 }
 
 void coala_signals_restore(void) {
+    if (--depth > 0)
+        return;
     for (int number = 1; saved && number < SIGNALS; number++) {
         struct sigaction action;
         if (sigaction(number, NULL, &action) == 0 &&

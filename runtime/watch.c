@@ -85,8 +85,8 @@ static int find_page(struct coala_range pages, uint64_t flags, uint64_t kinds, u
 const char *coala_watch_doubt(struct coala_range range) {
     if (coala_watch_problem())
         return problem;
-    struct coala_range first =
-        coala_pages_around((struct coala_range){range.start, range.start + 1});
+    char *start = coala_pages_within(range).start;
+    struct coala_range first = coala_pages_around((struct coala_range){start, start + 1});
     return find_page(first, 0, IS_FILE, 0) > 0 ? coala_shared_mapping : problem;
 }
 
@@ -112,7 +112,7 @@ const char *coala_watch_begin(struct coala_watch *watch, struct coala_range rang
     struct coala_range mappings;
     const char *obstacle = coala_watch_problem();
     if (obstacle || (!coala_pool_block_of(range, &mappings) &&
-                     (obstacle = coala_own_mappings(range, &mappings))))
+                     (obstacle = coala_own_mappings(coala_pages_within(range), &mappings))))
         return obstacle;
     struct uffdio_register request = {.range = as_kernel_range(mappings),
                                       .mode = UFFDIO_REGISTER_MODE_WP};

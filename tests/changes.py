@@ -182,14 +182,9 @@ class Machine:
         a = self.matrices[kind]
         on_gpu = cupy.asarray(a)
         on_gpu[self.random.randrange(ROWS), 3] += 1
-        try:
-            cupy.cuda.runtime.hostRegister(a.ctypes.data, BYTES, 0)
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            assert "AlreadyRegistered" in str(error)
-            on_gpu.get(out=a)
-        else:
-            on_gpu.get(out=a)
-            cupy.cuda.runtime.hostUnregister(a.ctypes.data)
+        cupy.cuda.runtime.hostRegister(a.ctypes.data, BYTES, 0)
+        on_gpu.get(out=a)
+        cupy.cuda.runtime.hostUnregister(a.ctypes.data)
 
     def step(self, change, kind):
         self.settle(kind)

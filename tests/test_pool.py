@@ -12,8 +12,8 @@ from pathlib import Path
 import made_up
 import numpy as np
 import pytest
+from running import COALA, in_new_process, run, script
 from running import coala as command
-from running import in_new_process, script
 from test_residency import integers, product
 
 import coala
@@ -131,6 +131,13 @@ def test_memory_stays_private_across_fork(device_library):
     in_new_process(forking, device_library)
 
 
+@pytest.mark.parametrize("handler", range(3), ids=["prepare", "parent", "child"])
+def test_fork_handlers_may_free_a_block(build, handler):
+    program = build("fork_handlers.c", "-lopenblas", compiler=(*COALA, "cc"))
+    outcome = run("timeout", 60, program, handler, traced=True, COALA_POLICY="prefer:clblast")
+    assert (outcome.calls(device="opencl:0"), outcome.calls(reason="forked")) == (2, 1)
+
+
 def idling(limit):
     coala.install("prefer:clblast")
     start = resident_mebibytes()
@@ -189,24 +196,59 @@ def crowding():
     assert "too little of its memory is free" in product(a, policy="prefer:cublas")["reason"]
 
 
-def foreign_memory(library, pieces):
-    a = np.frombuffer(mmap.mmap(-1, 8 * 1000 * 1000, mmap.MAP_PRIVATE)).reshape(1000, 1000)
-    for _ in range(pieces):
-        a[...] = integers(1000, 1000)
-        assert product(a, policy=f"prefer:{library}")["is_sent"]
-        assert library != "cublas" or not is_pinned(a)
+def foreign_memory(library):
+    """An output, since an input that is being kept is not pinned."""
+    c = np.frombuffer(mmap.mmap(-1, 8 * 1000 * 1000, mmap.MAP_PRIVATE)).reshape(1000, 1000)
+    for _ in range(3):
+        a, b = integers(1000, 2), integers(2, 1000)
+        with coala.use(f"prefer:{library}") as block:
+            np.matmul(a, b, out=c)
+        assert np.array_equal(c, np.einsum("ik,kj", a, b))
+        assert block.report().rows[0]["bytes_to_host"] == c.nbytes
+        assert library != "cublas" or not is_pinned(c)
+    print(*(path.read_text() for path in Path("/proc/self/task").glob("*/comm")))
 
 
-def test_foreign_memory_is_pinned_for_the_call_if_the_profile_says_so(device_library, layer):
-    """The ring sends it in pieces, and pinned memory goes in one for each panel."""
-    uploads = []
-    for pinning in (1e6, 1e12):
-        made_up.with_device(device_library, bytes_a_second=1e9, direct=1e10, pinning=pinning)
-        outcome = in_new_process(
-            foreign_memory, device_library, 10, OPENCL_LAYERS=layer, FAULT="count"
-        )
-        uploads += [int(line.split()[1]) for line in outcome.out.splitlines() if "uploads" in line]
-    assert device_library == "cublas" or uploads[1] < uploads[0] / 2
+@pytest.mark.parametrize(("pinning", "takes_ring"), [(1e6, True), (1e12, False)])
+def test_foreign_memory_goes_as_the_profile_says(device_library, pinning, takes_ring):
+    """Only the ring needs copying threads."""
+    made_up.with_device(device_library, bytes_a_second=1e9, direct=1e10, pinning=pinning)
+    assert ("coala-copy" in in_new_process(foreign_memory, device_library).out) == takes_ring
+
+
+def sparse_and_resized():
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if setting.exists() and "[always]" in setting.read_text():
+        ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # PR_SET_THP_DISABLE, or all pages would be huge
+    coala.install("prefer:clblast")
+    start = resident_mebibytes()
+    sparse = [np.zeros(3 * MEBIBYTE) for _ in range(50)] + [np.zeros(200 * MEBIBYTE)]
+    for array in sparse:
+        array[:: 2 * MEBIBYTE] = 1
+    for size in (150, 900, 901, 2):
+        sparse[-1].flags.writeable = False  # or numpy clears what it adds
+        sparse[-1].resize(size * MEBIBYTE, refcheck=False)
+        assert is_pooled(sparse[-1])
+        assert sparse[-1][: 150 * MEBIBYTE : MEBIBYTE].sum() == min(75, size // 2)
+        assert resident_mebibytes() - start < 20
+    assert len({array.ctypes.data % 4096 for array in sparse}) == 16
+
+
+def test_untouched_pages_stay_so():
+    in_new_process(sparse_and_resized, NUMPY_MADVISE_HUGEPAGE=0)
+
+
+def zeros_again_and_again():
+    product(integers(9, 9))
+    coala.install("prefer:clblast")
+    start = resident_mebibytes()
+    for _ in range(8):
+        np.zeros(40 * MEBIBYTE).fill(1)
+    assert resident_mebibytes() - start < 60
+
+
+def test_blocks_that_cannot_be_used_again_do_not_pile_up():
+    in_new_process(zeros_again_and_again)
 
 
 def test_info_states_the_limits():

@@ -8,6 +8,7 @@ import json
 import mmap
 import os
 import resource
+import threading
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -144,6 +145,57 @@ def beside(library, reason):
 def test_tracking_is_off_beside_hardware_that_writes(build, name, flags):
     library = build("own_dgemm.c", "-shared", "-fPIC", *flags, name=name)
     in_new_process(beside, str(library), f"{name} can have hardware write the memory unseen")
+
+
+def driver_loaded_first():
+    ctypes.CDLL("libOpenCL.so.1")
+    a = integers(300, 400)
+    assert sendings(a, 3) == 3
+    assert "libOpenCL.so.1 can have hardware write" in product(a)["reason"]
+
+
+def test_a_driver_that_the_program_has_loaded_is_a_client():
+    in_new_process(driver_loaded_first)
+
+
+def vouching_across_fork():
+    a = np.frombuffer(mmap.mmap(-1, 300 * 400 * 8)).reshape(300, 400)
+    coala.install("prefer:clblast")
+    with coala.resident(a):
+        if (child := os.fork()) == 0:
+            os._exit(sendings(a, 3))
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+
+
+def test_a_promise_is_not_inherited():
+    """The child would not hear of its end."""
+    in_new_process(vouching_across_fork)
+
+
+def beside_the_loaders_lock():
+    """As under threadpoolctl, another thread runs Python inside dl_iterate_phdr."""
+    inside, done = threading.Event(), threading.Event()
+    visit = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)(
+        lambda *_: inside.set() or print(done.wait(20)) or 1
+    )
+    coala.install("prefer:clblast")
+    sendings(integers(400, 400), 3)
+    ctypes.CDLL("libgfortran.so.5")
+    threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=[visit, None]).start()
+    inside.wait()
+    sendings(integers(400, 400), 3)
+    done.set()
+
+
+def test_no_task_waits_for_the_loader():
+    assert in_new_process(beside_the_loaders_lock).out == "True\n"
+
+
+def test_a_static_array_and_a_cancelled_thread(door):
+    made_up.with_device("clblast", host=1e5, bytes_a_second=1.1e5)
+    outcome = run(*door("static_matrix.c", "-lopenblas"), traced=True)
+    assert outcome.calls(device="opencl:0") == (8 if can_track() else 0)
+    assert total(outcome.rows, "bytes_to_device") < 2 * 400 * 400 * 8
 
 
 def test_a_shared_mapping_is_copied_and_the_report_says_so():

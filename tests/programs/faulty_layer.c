@@ -1,6 +1,6 @@
 /* An OpenCL layer that fails calls on their way to the real driver. FAULT="NAME FIRST LAST" fails
  * the calls of one function that have these numbers, counting from 1. With the name "count", it
- * prints how many uploads and buffers there were, and the most bytes that those held at once. */
+ * prints how many buffers there were, and the most bytes that those held at once. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <stdio.h>
@@ -10,12 +10,11 @@
 static struct _cl_icd_dispatch own;
 static const struct _cl_icd_dispatch *driver;
 static char fault[32];
-static int first, last, uploads, buffers;
+static int first, last, buffers;
 static size_t held, most_held;
 
 static int fails(const char *name) {
     static _Atomic int count;
-    uploads += strcmp(name, "upload") == 0;
     if (strcmp(name, fault) != 0)
         return 0;
     int number = ++count;
@@ -100,7 +99,7 @@ static cl_int wait_for(cl_uint count, const cl_event *events) {
 
 __attribute__((destructor)) static void print_count(void) {
     if (strcmp(fault, "count") == 0)
-        printf("uploads %d\nbuffers %d\nbytes %zu\n", uploads, buffers, most_held);
+        printf("buffers %d\nbytes %zu\n", buffers, most_held);
 }
 
 cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *bytes) {
