@@ -30,7 +30,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     ),
     "coala_measure_bus": (c_char_p, [c_char_p, c_void_p, c_size_t, c_bool, _INTEGERS]),
     "coala_memory_limits": (c_char_p, [c_size_t, POINTER(c_size_t)]),
-    "coala_pool_heed_clients": (None, []),
+    "coala_pinning_heed_clients": (None, []),
     "coala_profile_in_use": (c_char_p, [POINTER(c_char_p)]),
     "coala_profile_path": (c_char_p, []),
     "coala_residency_problem": (c_char_p, []),

@@ -58,7 +58,7 @@ def _exec_hooked_module(self: ExtensionFileLoader, module: ModuleType) -> None:
         from . import _runtime
 
         # At once, since a GPU's client could not pin what we have pinned.
-        _runtime.library().coala_pool_heed_clients()
+        _runtime.library().coala_pinning_heed_clients()
 
 
 def _watch_imports() -> None:

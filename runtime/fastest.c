@@ -48,6 +48,7 @@ static int64_t best_advantage(const struct coala_forecast *forecast) {
         int64_t least = candidate->latency + candidate->compute;
         least = least < candidate->if_kept ? least : candidate->if_kept;
         if (candidate->routine->device->kind && !candidate->problem &&
+            is_well_below(least, forecast->candidates->predicted) &&
             forecast->candidates->predicted - least > best)
             best = forecast->candidates->predicted - least;
     }

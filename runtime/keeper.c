@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "device.h"
+#include "pinning.h"
 #include "pool.h"
 #include "process.h"
 #include "residency.h"
@@ -20,7 +21,7 @@ static _Atomic int64_t last_roused;
 static sem_t bell;
 
 static void trim(void) {
-    coala_pool_heed_clients();
+    coala_pinning_heed_clients();
     coala_pool_trim();
     for (struct coala_device *device = coala_first_device(); device; device = device->next)
         if (device->is_open && !coala_device_take(device, false)) {

@@ -26,17 +26,17 @@ typedef void loop(char **arrays, const intptr_t *sizes, const intptr_t *steps, v
 
 static struct handler own; /* numpy's */
 static _Atomic bool is_active;
-static unsigned page_wish;
+static unsigned wishes = COALA_UNTRACED;
 
 static void *allocate(void *context, size_t bytes) {
-    void *memory = is_active ? coala_pool_allocate(bytes, page_wish) : NULL;
+    void *memory = is_active ? coala_pool_allocate(bytes, wishes) : NULL;
     return memory ? memory : own.malloc(context, bytes);
 }
 
 static void *allocate_zeroed(void *context, size_t count, size_t size) {
     size_t bytes;
     bool is_ours = is_active && !__builtin_mul_overflow(count, size, &bytes);
-    void *memory = is_ours ? coala_pool_allocate(bytes, page_wish | COALA_ZEROED) : NULL;
+    void *memory = is_ours ? coala_pool_allocate(bytes, wishes | COALA_ZEROED) : NULL;
     return memory ? memory : own.calloc(context, count, size);
 }
 
@@ -175,7 +175,7 @@ COALA_EXPORT void coala_join_numpy(void **array_table, void **ufunc_table, void 
     if (own.free || ((unsigned (*)(void))array_table[ABI_VERSION])() >> 24 != 2)
         return;
     const char *wants_huge_pages = getenv("NUMPY_MADVISE_HUGEPAGE");
-    page_wish = !wants_huge_pages || atoi(wants_huge_pages) ? COALA_HUGE_PAGES : 0;
+    wishes |= !wants_huge_pages || atoi(wants_huge_pages) ? COALA_HUGE_PAGES : 0;
     /* In place, since a handler that is set in the usual way holds for one thread only. */
     struct handler *handler = open_capsule(*(void **)array_table[DEFAULT_HANDLER], "mem_handler");
     own = *handler;

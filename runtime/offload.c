@@ -3,8 +3,8 @@
 #include "clients.h"
 #include "keeper.h"
 #include "memory.h"
+#include "pinning.h"
 #include "policy.h"
-#include "pool.h"
 #include "profile.h"
 #include "residency.h"
 #include "text.h"
@@ -115,7 +115,7 @@ static void pin(struct coala_offload *offload, struct binding *bindings) {
             continue;
         /* Pinning counts as a write, and what is kept is sent only once. */
         bool may_pin = operand->written || !binding->copy;
-        binding->block = coala_pool_hold(coala_operand_range(operand), device, may_pin);
+        binding->block = coala_pinning_hold(coala_operand_range(operand), device, may_pin);
         if (!binding->block && may_pin)
             binding->pinned_pages = pin_for_task(device, operand);
         offload->pipeline.pinned |= (unsigned)(binding->block || binding->pinned_pages) << i;
@@ -125,7 +125,7 @@ static void pin(struct coala_offload *offload, struct binding *bindings) {
 static void unpin(struct coala_device *device, struct binding *bindings) {
     for (int i = 0; i < COALA_MAX_OPERANDS; i++)
         if (bindings[i].block)
-            coala_pool_release(bindings[i].block);
+            coala_pinning_release(bindings[i].block);
         else if (bindings[i].pinned_pages)
             device->kind->unpin(device, bindings[i].pinned_pages);
 }

@@ -6,7 +6,7 @@
 #include "habit.h"
 #include "keeper.h"
 #include "memory.h"
-#include "pool.h"
+#include "pinning.h"
 #include "text.h"
 #include "watch.h"
 
@@ -81,10 +81,13 @@ static struct view view_of(const struct coala_operand *operand) {
 
 static uint64_t sample_of(const struct coala_operand *operand) {
     size_t size = operand->element_bytes, elements = coala_operand_bytes(operand) / size, run;
+    bool is_packed = coala_range_bytes(coala_operand_range(operand)) == elements * size &&
+                     operand->matrices == 1;
     uint64_t words[SAMPLES] = {0}, fraction = 0;
     for (int i = 0; i < SAMPLES; i++, fraction += 0x9e3779b97f4a7c15) {
         size_t element = (size_t)((unsigned __int128)fraction * elements >> 64);
-        const char *place = coala_operand_at(operand, element * size, &run);
+        const char *place = is_packed ? operand->host + element * size
+                                      : coala_operand_at(operand, element * size, &run);
         size < sizeof *words ? memcpy(&words[i], place, 4) : memcpy(&words[i], place, 8);
     }
     return coala_mix(words, sizeof words);
@@ -108,7 +111,7 @@ static void stop_keeping(struct entry *entry, enum coala_watched state) {
     if (state == COALA_INTACT)
         state = coala_watch_check(&entry->watch, false);
     if (state != COALA_INTACT)
-        coala_pool_doubt(entry->view.range);
+        coala_pinning_doubt(entry->view.range);
     coala_habit_settle(entry->habit, entry->view.bytes, entry->gain, state == COALA_WRITTEN);
     coala_watch_end(&entry->watch);
 }
@@ -173,6 +176,14 @@ static void forget(struct coala_range range) {
             vacate(entry);
 }
 
+/* While a site's last upload is still unpaid, the next operand has to outlast that one by far. */
+static bool is_promising(const struct entry *entry, const struct coala_habit *habit) {
+    const struct entry *last = &table.entries[habit->last_copy % MOST_ENTRIES];
+    bool is_in_debt = coala_residency_is_current(habit->last_copy) && last->gain < 0;
+    return coala_habit_approves(habit, entry->streak) &&
+           (!is_in_debt || entry->streak > 2 * last->streak);
+}
+
 int coala_residency_look(struct coala_task *task, const void *site) {
     struct coala_whereabouts *whereabouts = &task->whereabouts;
     *whereabouts = (struct coala_whereabouts){0};
@@ -197,11 +208,11 @@ int coala_residency_look(struct coala_task *task, const void *site) {
             blocked |= 1u << i;
         } else if (is_same) {
             is_steady = entry->copy || is_vouched(range) ||
-                        coala_habit_approves(coala_habit_of(task, i, site), entry->streak);
+                        is_promising(entry, coala_habit_of(task, i, site));
         }
         whereabouts->steady |= is_steady << i;
         streak = is_steady && entry->streak < streak ? entry->streak : streak;
-        enum coala_pinning pinning = coala_pool_look(range);
+        enum coala_pinning pinning = coala_pinning_look(range);
         whereabouts->pinned |= (pinning == COALA_PINNED || (pinning && !is_steady)) << i;
     }
     pthread_mutex_unlock(&table.lock);

@@ -52,7 +52,7 @@ def test_large_arrays_are_pooled_in_every_thread_and_outlive_the_shim():
 
 def pools(policy):
     coala.install(policy)
-    print(is_pooled(np.ones(MEBIBYTE)))
+    print(is_pooled(np.empty(31 * MEBIBYTE)), is_pooled(np.empty(32 * MEBIBYTE)))
     maps = Path("/proc/self/maps").read_text()
     assert "libOpenCL" not in maps
     assert "libcuda" not in maps
@@ -60,12 +60,23 @@ def pools(policy):
 
 def test_only_a_process_that_could_use_a_device_has_a_pool():
     """And having one opens no device, so nothing is pinned."""
-    assert in_new_process(pools, "fastest").out == "False\n"
+    assert in_new_process(pools, "fastest").out == "False False\n"
     made_up.with_device("clblast", host=1e9, device=1e8)
-    assert in_new_process(pools, "fastest").out == "False\n"
+    assert in_new_process(pools, "fastest").out == "False False\n"
     made_up.with_device("clblast")
-    assert in_new_process(pools, "host").out == "False\n"
-    assert in_new_process(pools, "fastest").out == "True\n"
+    assert in_new_process(pools, "host").out == "False False\n"
+    assert in_new_process(pools, "fastest").out == "False True\n"
+
+
+def pools_once_open():
+    assert product(integers(200, 200), integers(200, 200), "fastest")["device"] == "opencl:0"
+    coala.install()
+    assert is_pooled(np.empty(MEBIBYTE))
+
+
+def test_smaller_arrays_are_pooled_once_a_device_is_open():
+    made_up.with_device("clblast")
+    in_new_process(pools_once_open)
 
 
 def test_the_launcher_pools_numpys_arrays():

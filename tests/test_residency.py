@@ -259,19 +259,21 @@ def test_an_upload_is_made_once_reuse_would_have_repaid_it(device_library):
     in_new_process(investing, device_library)
 
 
-def wasting():
+def wasting(keeps):
     coala.install()
-    devices = []
+    devices, kept = [], []
     for _ in range(2):
         a = integers(500, 500)
         devices += [product(a, policy="fastest")["device"] for _ in range(2)]
+        kept += [a] * keeps
         del a
     assert devices == ["host", "opencl:0" if can_track() else "host", "host", "host"]
 
 
-def test_an_upload_that_was_not_repaid_is_not_made_again():
+@pytest.mark.parametrize("keeps", [False, True], ids=["freed", "kept"])
+def test_an_upload_that_was_not_repaid_is_not_made_again(keeps):
     made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 1.5)
-    in_new_process(wasting)
+    in_new_process(wasting, keeps)
 
 
 def never_the_same():
