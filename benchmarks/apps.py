@@ -62,7 +62,8 @@ def race(name, rounds, *, shows_report):
         )
     medians = {contestant: median(runs) for contestant, runs in times.items()}
     cells = ["stopped" if seconds == inf else f"{seconds:.2f}" for seconds in medians.values()]
-    return [name, *cells, f"{medians['plain'] / medians['COALA']:.3f}x"]
+    ratios = (f"{pick(times['plain']) / pick(times['COALA']):.3f}x" for pick in (median, min))
+    return [name, *cells, *ratios]
 
 
 def main():
@@ -73,7 +74,8 @@ def main():
     options = parser.parse_args()
     describe_machine()
     rows = [race(name, options.rounds, shows_report=options.report) for name in options.only]
-    print(table(["seconds", ">plain", ">COALA", *[">CuPy"] * HAS_GPU, ">faster than plain"], rows))
+    headings = ["median seconds", ">plain", ">COALA", *[">CuPy"] * HAS_GPU, ">faster than plain"]
+    print(table([*headings, ">by the best runs"], rows))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,15 @@ static struct handler own; /* numpy's */
 static _Atomic bool is_active;
 static unsigned wishes = COALA_UNTRACED;
 
-static void *allocate(void *context, size_t bytes) {
+/* A loop of small arrays notices each instruction on its way, so the rest is kept out of line. */
+__attribute__((noinline)) static void *allocate_large(void *context, size_t bytes) {
     void *memory = is_active ? coala_pool_allocate(bytes, wishes) : NULL;
     return memory ? memory : own.malloc(context, bytes);
+}
+
+static void *allocate(void *context, size_t bytes) {
+    return bytes < COALA_SMALLEST_BLOCK ? own.malloc(context, bytes)
+                                        : allocate_large(context, bytes);
 }
 
 static void *allocate_zeroed(void *context, size_t count, size_t size) {
@@ -53,9 +59,17 @@ static void *reallocate(void *context, void *memory, size_t bytes) {
     return moved;
 }
 
-static void deallocate(void *context, void *memory, size_t bytes) {
+__attribute__((noinline)) static void deallocate_any(void *context, void *memory, size_t bytes) {
     if (coala_pooled_bytes(memory))
         coala_deallocate(memory);
+    else
+        own.free(context, memory, bytes);
+}
+
+/* numpy does not promise that the size is right. */
+static void deallocate(void *context, void *memory, size_t bytes) {
+    if (coala_may_be_pooled(memory))
+        deallocate_any(context, memory, bytes);
     else
         own.free(context, memory, bytes);
 }
@@ -141,13 +155,15 @@ static bool describe(const struct matmul *call, const struct coala_operation *op
     return true;
 }
 
-static void multiply(struct matmul call) {
+__attribute__((noinline)) static void multiply_stack(char **arrays, const intptr_t *sizes,
+                                                     const intptr_t *steps, void *data,
+                                                     struct precision *precision) {
+    struct matmul call = {precision, arrays, sizes, steps, data};
     uint64_t volume = 1;
     for (int i = 0; i < 4; i++)
         volume = coala_times(volume, (uint32_t)call.sizes[i]);
-    const struct coala_original *original = call.sizes[0] > 1 && is_active && volume >= coala_floor
-                                                ? original_of(call.precision)
-                                                : NULL;
+    const struct coala_original *original =
+        is_active && volume >= coala_floor ? original_of(call.precision) : NULL;
     union coala_word words[COALA_MAX_PARAMETERS] = {0};
     struct coala_stack stack = {
         .batch = call.sizes[0], .original = run_own_loop, .argument = &call};
@@ -160,7 +176,10 @@ static void multiply(struct matmul call) {
 #define LOOP(index)                                                                                \
     static void loop_##index(char **arrays, const intptr_t *sizes, const intptr_t *steps,          \
                              void *data) {                                                         \
-        multiply((struct matmul){&precisions[index], arrays, sizes, steps, data});                 \
+        if (sizes[0] > 1)                                                                          \
+            multiply_stack(arrays, sizes, steps, data, &precisions[index]);                        \
+        else                                                                                       \
+            precisions[index].own(arrays, sizes, steps, data);                                     \
     }
 LOOP(0)
 LOOP(1)

@@ -11,12 +11,7 @@
 #include "residency.h"
 
 enum {
-    SMALLEST_BLOCK = 1 << 20,
     SMALLEST_HUGE_BLOCK = 4 << 20, /* as in numpy */
-    /* Arrays that all began at a huge page would compete for the same lines of the caches. */
-    SKEWS = 16,
-    ALIGNED_SKEW = 4096,
-    SKEW = 4096 + 256,
     /* As much as glibc keeps, for a process that has opened no device. */
     MOST_IDLE_WITHOUT_DEVICE = 64 << 20,
     /* From here on malloc maps new pages each time, so a block of zeros may be meant to stay mostly
@@ -87,7 +82,7 @@ static void watch_forks(void) {
 
 /* Up by at most an eighth, so that blocks fit again. */
 static size_t rounded_up(size_t bytes) {
-    size_t step = SMALLEST_BLOCK / 8;
+    size_t step = COALA_SMALLEST_BLOCK / 8;
     while (step * 16 <= bytes)
         step *= 2;
     return (bytes + step - 1) / step * step;
@@ -110,8 +105,8 @@ static struct coala_block *new_block(size_t bytes, unsigned wishes) {
     struct coala_block *block = coala_blocks.places;
     while (block < coala_blocks.places + COALA_MAX_BLOCKS && block->range.start)
         block++;
-    size_t skew =
-        coala_blocks.mapped_count++ % SKEWS * (wishes & COALA_PAGE_ALIGNED ? ALIGNED_SKEW : SKEW);
+    size_t skew = coala_blocks.mapped_count++ % COALA_SKEWS *
+                  (wishes & COALA_PAGE_ALIGNED ? COALA_ALIGNED_SKEW : COALA_SKEW);
     size_t size = room_for(bytes, skew);
     char *start = block < coala_blocks.places + COALA_MAX_BLOCKS ? map_pages(size) : NULL;
     if (!start)
@@ -129,7 +124,7 @@ static struct coala_block *idle_block(size_t bytes, unsigned wishes) {
     FOR_EACH (block) {
         size_t room = coala_block_bytes(block) - block->skew;
         if (coala_block_is_idle(block) && room >= bytes && room <= bytes + bytes / 4 &&
-            !(wishes & COALA_PAGE_ALIGNED && block->skew % ALIGNED_SKEW) &&
+            !(wishes & COALA_PAGE_ALIGNED && block->skew % COALA_ALIGNED_SKEW) &&
             (!best || block->idle_since > best->idle_since))
             best = block;
     }
@@ -142,7 +137,7 @@ static struct coala_block *idle_block(size_t bytes, unsigned wishes) {
 }
 
 static bool is_poolable(size_t bytes) {
-    return bytes >= SMALLEST_BLOCK && bytes <= coala_pool_most_pinned();
+    return bytes >= COALA_SMALLEST_BLOCK && bytes <= coala_pool_most_pinned();
 }
 
 /* malloc is no cancellation point and keeps errno, and reading the kernel's files does neither. */
@@ -163,7 +158,7 @@ static void *leave(struct caller caller, void *result) {
 }
 
 void *coala_pool_allocate(size_t bytes, unsigned wishes) {
-    if (bytes < SMALLEST_BLOCK || coala_is_forking)
+    if (bytes < COALA_SMALLEST_BLOCK || coala_is_forking)
         return NULL;
     /* glibc may reuse any amount of smaller ones, and so be quicker for a program that stays on the
      * host. */
@@ -198,10 +193,7 @@ static struct coala_range first_byte(const void *memory) {
 }
 
 COALA_EXPORT size_t coala_pooled_bytes(const void *memory) {
-    /* This tells nearly every other pointer from ours without a search. */
-    size_t skew = (uintptr_t)memory % COALA_HUGE_PAGE;
-    if (skew >= SKEWS * SKEW || (skew % SKEW && skew % ALIGNED_SKEW) || !memory ||
-        !coala_blocks.count)
+    if (!coala_may_be_pooled(memory) || !memory || !coala_blocks.count)
         return 0;
     coala_blocks_lock();
     struct coala_block *block = coala_block_at(first_byte(memory));

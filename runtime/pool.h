@@ -6,7 +6,22 @@
 #ifndef COALA_POOL_H
 #define COALA_POOL_H
 
-#include "task.h"
+#include "memory.h"
+
+enum {
+    COALA_SMALLEST_BLOCK = 1 << 20,
+    /* Arrays that all began at a huge page would compete for the same lines of the caches. */
+    COALA_SKEWS = 16,
+    COALA_ALIGNED_SKEW = 4096,
+    COALA_SKEW = 4096 + 256,
+};
+
+/* Tells nearly every other pointer from the pool's, without a search. */
+static inline bool coala_may_be_pooled(const void *memory) {
+    size_t skew = (uintptr_t)memory % COALA_HUGE_PAGE;
+    return skew < COALA_SKEWS * COALA_SKEW &&
+           (skew % COALA_SKEW == 0 || skew % COALA_ALIGNED_SKEW == 0);
+}
 
 enum coala_wish {
     COALA_ZEROED = 1,
