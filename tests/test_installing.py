@@ -24,27 +24,28 @@ def repository():
     return Path("source").absolute()
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_both_examples_run(repository, origin):
+def test_both_examples_run(repository):
+    """From a wheel, and then from git. One environment serves both, as filling it takes long."""
     run(sys.executable, "-m", "venv", "an environment")
     folder = Path("an environment/bin").absolute()
     pip, coala = (folder / "python", "-m", "pip"), folder / "coala"
-    if origin == "wheel":
-        run(*pip, "wheel", "--no-deps", repository)
-        run(*pip, "install", "--no-compile", *Path().glob("coala_alloc-*-py3-none-*.whl"))
-    else:
-        run(*pip, "install", "--no-compile", f"git+{repository.as_uri()}")
     examples = shutil.move(repository / "examples", "examples")
-    shutil.rmtree(repository)
-
-    run(coala, "cc", "-O2", f"{examples}/markov.c", "-o", "markov", "-lblas")
     run("cc", "-O2", f"{examples}/markov.c", "-o", "plain", "-lblas")
-    outcome = run("./markov", traced=True, COALA_POLICY="prefer:openblas")
-    assert outcome.out == run("./plain").out
-    assert outcome.calls(library="openblas") == 48
-
-    outcome = run(coala, "run", f"{examples}/inverse.py", traced=True)
-    assert outcome.out == run(sys.executable, f"{examples}/inverse.py").out
-    assert outcome.calls(reason="too small") > 0
-    assert outcome.calls(reason="no profile") > 0
+    printed = run("./plain").out, run(sys.executable, f"{examples}/inverse.py").out
+    run(*pip, "wheel", "--no-deps", repository)
+    (wheel,) = Path().glob("coala_alloc-*-py3-none-*.whl")
+    for origin in (wheel, f"git+{repository.as_uri()}"):
+        assert not coala.exists()
+        run(*pip, "install", "--no-compile", origin)
+        hidden = repository.rename("hidden")
+        run(coala, "cc", "-O2", f"{examples}/markov.c", "-o", "markov", "-lblas")
+        markov = run("./markov", traced=True, COALA_POLICY="prefer:openblas")
+        inverse = run(coala, "run", f"{examples}/inverse.py", traced=True)
+        assert (markov.out, inverse.out) == printed
+        assert markov.calls(library="openblas") == 48
+        assert inverse.calls(reason="too small") > 0
+        assert inverse.calls(reason="no profile") > 0
+        assert len(list(folder.parent.glob("lib/*/site-packages/coala.pth"))) == 1
+        hidden.rename(repository)
+        run(*pip, "uninstall", "--yes", "coala-alloc")
     shutil.rmtree("an environment")

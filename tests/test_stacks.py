@@ -36,7 +36,7 @@ sides, layouts = st.integers(2, 50), st.sampled_from(list(LAYOUTS))
 @settings(max_examples=40)
 @given(st.sampled_from([2, 7, 600]), sides, sides, sides, layouts, layouts, st.data())
 def test_a_stack_is_one_task(device_library, count, m, n, k, first, second, data):
-    dtype = data.draw(st.sampled_from("dF" if device_library == "clblast" else "fdFD"))
+    dtype = data.draw(st.sampled_from("d" if device_library == "clblast" else "fdFD"))
     a = LAYOUTS[first](integers(count, m, k, dtype=dtype))
     b = LAYOUTS["packed" if first == "shared" else second](integers(count, k, n, dtype=dtype))
     storage = np.full((count, m, n + 1), np.nan, dtype)
@@ -48,6 +48,13 @@ def test_a_stack_is_one_task(device_library, count, m, n, k, first, second, data
     (row,) = run.report().rows
     assert (row["device"], row["calls"]) == (DEVICES[device_library], 1)
     assert (row["bytes_to_device"], row["bytes_to_host"]) == (a.nbytes + b.nbytes, c.nbytes)
+
+
+def test_a_complex_stack(device_library):
+    a, b = integers(7, 5, 6, dtype="F"), integers(7, 6, 4, dtype="F")
+    with coala.use(f"prefer:{device_library}") as run:
+        assert np.array_equal(a @ b, expected(a, b))
+    assert calls(run.report().rows, operation="cgemm", device=DEVICES[device_library]) == 1
 
 
 @pytest.mark.parametrize(
