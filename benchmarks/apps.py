@@ -15,6 +15,7 @@ import numpy as np
 from parts import describe_machine
 from programs import COALA
 
+from coala._runtime import profile_in_use
 from coala._tables import table
 
 FOLDER = Path(__file__).with_name("numpy_programs")
@@ -44,8 +45,8 @@ def race(name, rounds, *, shows_report):
     if HAS_GPU:
         commands["CuPy"] = [sys.executable, FOLDER / "on_cupy.py", name, *arguments]
     times, expected = {contestant: [] for contestant in commands}, None
-    for _ in range(rounds):
-        for contestant, command in commands.items():
+    for number in range(rounds):
+        for contestant, command in list(commands.items())[:: (-1) ** number]:
             timeout = CUPY_PATIENCE * times["plain"][0] if contestant == "CuPy" else None
             try:
                 if inf not in times[contestant]:
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("--report", action="store_true", help="show where COALA's time goes")
     options = parser.parse_args()
     describe_machine()
+    assert not profile_in_use()[1], profile_in_use()[1]
     rows = [race(name, options.rounds, shows_report=options.report) for name in options.only]
     headings = ["median seconds", ">plain", ">COALA", *[">CuPy"] * HAS_GPU, ">faster than plain"]
     print(table([*headings, ">by the best runs"], rows))

@@ -15,23 +15,24 @@ class Promise:
 
     def __init__(self, arrays: tuple[NDArray[generic], ...]) -> None:
         self._arrays = arrays
+        self._promised: list[list[tuple[int, int]]] = []
 
     def __enter__(self) -> None:
-        for count, array in enumerate(self._arrays):
-            if not _vouch(array, begins=True):
-                Promise(self._arrays[:count]).__exit__()
+        from . import _runtime
+
+        self._promised.append([])
+        for array in self._arrays:
+            span = array.ctypes.data, array.ctypes.data + array.nbytes
+            if not _runtime.library().coala_vouch(*span, True):
+                self.__exit__()
                 raise Error("coala.resident holds at most 256 arrays at a time")
+            self._promised[-1].append(span)
 
     def __exit__(self, *exception: object) -> None:
-        for array in self._arrays:
-            _vouch(array, begins=False)
+        from . import _runtime
 
-
-def _vouch(array: NDArray[generic], *, begins: bool) -> bool:
-    from . import _runtime
-
-    start = array.ctypes.data
-    return bool(_runtime.library().coala_vouch(start, start + array.nbytes, begins))
+        for span in self._promised.pop():  # as they were, should an array have been resized
+            _runtime.library().coala_vouch(*span, False)
 
 
 def resident(*arrays: NDArray[generic]) -> Promise:

@@ -70,7 +70,7 @@ static bool imports_a_client(int file) {
     return any_mentions(file, sections, count, SHT_STRTAB, signs) ||
            (any_mentions(file, sections, count, SHT_STRTAB, (const char *[]){"dlopen", NULL}) &&
             any_mentions(file, sections, count, SHT_PROGBITS,
-                         (const char *[]){"libcuda.so", NULL}));
+                         (const char *[]){"libcuda.so", "libOpenCL.so", NULL}));
 }
 
 static bool is_client(const char *path) {

@@ -78,7 +78,7 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
                                     struct coala_task *task, const char *excuse, int64_t *now) {
     struct coala_decision *decision = recall(decisions, original, where, task, excuse, now);
     int streak = 0;
-    if (decision->advantage > 0 && coala_large_operands(task)) {
+    if (decision->stakes.advantage > 0 && coala_large_operands(task)) {
         streak = coala_residency_look(task, original);
         decision = recall(decisions, original, where, task, excuse, now);
     }

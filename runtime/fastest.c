@@ -114,6 +114,8 @@ static void choose_one(const struct coala_forecast *forecast, const struct coala
     decision->routine = best->routine;
     decision->reason = "predicted to finish first";
     decision->predicted = best->predicted;
+    if (task->whereabouts.is_repaid)
+        decision->stakes.investment = best->predicted - best->if_kept;
     if (is_contested(forecast, best))
         decision->estimate = best->estimate;
     int64_t own = in_the_long_run(best, task), rival = in_the_long_run(in_the_end, task);
@@ -163,7 +165,7 @@ static void choose(const struct coala_policy *policy, const struct coala_origina
     choose_one(&forecast, task, decision);
     if (!task->whereabouts.is_repaid && !decision->upload)
         consider_splitting(&forecast, task, now, decision);
-    decision->advantage = best_advantage(&forecast);
+    decision->stakes.advantage = best_advantage(&forecast);
     decision->valid_until = forecast.valid_until;
 }
 

@@ -100,6 +100,8 @@ static void predict_on_device(struct coala_candidate *candidate, const struct co
     const struct coala_task *task = demand->task;
     const struct coala_whereabouts *whereabouts = &task->whereabouts;
     unsigned resident = coala_resident_operands(task, model->bus->device->bit);
+    if (resident && coala_task_bytes(task) > coala_buffer_limit(model->bus->memory_bytes))
+        resident = 0; /* since it goes in tiles */
     struct coala_steps steps = {.computing = compute_seconds(model, demand)};
     candidate->compute = nanoseconds(steps.computing);
     candidate->transfer = candidate->latency = nanoseconds(coala_bus_latency(model->bus));

@@ -31,7 +31,7 @@ static void find_copies(struct coala_offload *offload, struct binding *bindings)
     for (int i = 0; i < task->operation->operand_count; i++)
         if (large >> i & 1 && task->operands[i].read) {
             bindings[i].copy =
-                coala_residency_check(task, i, offload->site, device, offload->advantage);
+                coala_residency_check(task, i, offload->site, device, offload->stakes);
             bindings[i].buffer = coala_buffer_find(device, bindings[i].copy);
             offload->pipeline.resident |= (unsigned)(bindings[i].buffer != NULL) << i;
         }

@@ -3,12 +3,13 @@
 #define COALA_OFFLOAD_H
 
 #include "pipeline.h"
+#include "residency.h"
 
 struct coala_offload {
     struct coala_routine *routine;
     struct coala_task task;
     const void *site;
-    int64_t advantage; /* the nanoseconds by which the routine beats the host, at best */
+    struct coala_stakes stakes;
     bool is_rehearsal; /* it only computes, and the task has no memory on the host */
 
     /* The rest starts out zero. */

@@ -17,9 +17,8 @@ struct coala_decision {
     /* Its corrections are null unless the task's time could change later decisions. */
     struct coala_estimate estimate;
 
-    /* By how much a device could beat the original, if nothing had to be moved. Where that is
-     * positive, the policy is asked again with the operands' whereabouts. */
-    int64_t advantage;
+    /* If a device has an advantage, the policy is asked again with the operands' whereabouts. */
+    struct coala_stakes stakes;
 
     /* What each such task would save on a routine that is better in the long run. That waits either
      * for being opened, or else for an upload of the steady operands. Once they have been reused

@@ -20,7 +20,7 @@ static void choose(const struct coala_policy *policy, const struct coala_origina
         if (routine && !coala_routine_declines(routine, task)) {
             decision->routine = routine;
             decision->reason = coala_with_obstacle(policy->reason, task);
-            decision->advantage = device->kind ? INT64_MAX : 0;
+            decision->stakes.advantage = device->kind ? INT64_MAX : 0;
             return;
         }
         first = first ? first : routine;

@@ -166,7 +166,7 @@ static void run_elsewhere(struct call *call) {
     struct coala_offload whole = {.routine = decision->routine,
                                   .task = call->task,
                                   .site = call->original,
-                                  .advantage = decision->advantage};
+                                  .stakes = decision->stakes};
     /* A driver's own arithmetic must raise no flag and set off no trap. */
     bool hides_flags = decision->split.count || decision->routine->device->kind;
     fenv_t environment;

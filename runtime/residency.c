@@ -37,6 +37,10 @@ struct entry {
     _Atomic uint32_t devices;
     struct coala_watch watch; /* unless it is vouched for */
     int64_t gain;
+
+    /* What its last upload has yet to repay, and for how many tasks that had been put off. */
+    int64_t debt;
+    int waited;
 };
 
 static struct table {
@@ -112,7 +116,8 @@ static void stop_keeping(struct entry *entry, enum coala_watched state) {
         state = coala_watch_check(&entry->watch, false);
     if (state != COALA_INTACT)
         coala_pinning_doubt(entry->view.range);
-    coala_habit_settle(entry->habit, entry->view.bytes, entry->gain, state == COALA_WRITTEN);
+    coala_habit_settle(entry->habit, entry->view.bytes,
+                       entry->debt > 0 ? -entry->debt : entry->gain, state == COALA_WRITTEN);
     coala_watch_end(&entry->watch);
 }
 
@@ -137,7 +142,7 @@ static struct entry *entry_of(const struct coala_operand *operand, bool *is_new)
         vacate(found);
         found->view = view;
         found->sample = sample_of(operand);
-        found->streak = 0;
+        found->streak = found->debt = 0;
         found->obstacle = NULL;
         found->habit = NULL;
     }
@@ -176,12 +181,18 @@ static void forget(struct coala_range range) {
             vacate(entry);
 }
 
-/* While a site's last upload is still unpaid, the next operand has to outlast that one by far. */
+static bool outlasts(const struct entry *entry, const struct entry *earlier) {
+    return earlier->debt <= 0 || entry->streak > 2 * earlier->waited;
+}
+
+/* After an upload of its own that was not repaid, or the site's last one, an operand waits twice as
+ * long. So less and less is wasted on those that change, or are evicted, too soon. */
 static bool is_promising(const struct entry *entry, const struct coala_habit *habit) {
-    const struct entry *last = &table.entries[habit->last_copy % MOST_ENTRIES];
-    bool is_in_debt = coala_residency_is_current(habit->last_copy) && last->gain < 0;
-    return coala_habit_approves(habit, entry->streak) &&
-           (!is_in_debt || entry->streak > 2 * last->streak);
+    return (entry->copy || is_vouched(entry->view.range) ||
+            coala_habit_approves(habit, entry->streak)) &&
+           outlasts(entry, entry) &&
+           (!coala_residency_is_current(habit->last_copy) ||
+            outlasts(entry, &table.entries[habit->last_copy % MOST_ENTRIES]));
 }
 
 int coala_residency_look(struct coala_task *task, const void *site) {
@@ -207,11 +218,12 @@ int coala_residency_look(struct coala_task *task, const void *site) {
             whereabouts->obstacle = entry->obstacle;
             blocked |= 1u << i;
         } else if (is_same) {
-            is_steady = entry->copy || is_vouched(range) ||
-                        is_promising(entry, coala_habit_of(task, i, site));
+            is_steady =
+                whereabouts->devices[i] || is_promising(entry, coala_habit_of(task, i, site));
         }
         whereabouts->steady |= is_steady << i;
-        streak = is_steady && entry->streak < streak ? entry->streak : streak;
+        if (is_steady && !whereabouts->devices[i] && entry->streak < streak)
+            streak = entry->streak;
         enum coala_pinning pinning = coala_pinning_look(range);
         whereabouts->pinned |= (pinning == COALA_PINNED || (pinning && !is_steady)) << i;
     }
@@ -223,37 +235,27 @@ int coala_residency_look(struct coala_task *task, const void *site) {
     return streak;
 }
 
-/* A site that makes new operands all the time must learn that they are being written. */
-static void review_last_watch(struct coala_habit *habit) {
-    struct entry *last = &table.entries[habit->last_copy % MOST_ENTRIES];
-    if (coala_residency_is_current(habit->last_copy) && last->watch.edges && last->gain <= 0 &&
-        coala_watch_check(&last->watch, false) != COALA_INTACT)
-        stop_keeping(last, COALA_INTACT);
-    habit->last_copy = 0;
-}
-
-/* False if a watch of another view is in the way, and is the more useful. */
-static bool make_way(const struct entry *entry) {
+/* Ends written watches: those in the way of a new one, and the site's last, since a site that makes
+ * new operands all the time must learn that they are being written. */
+static void review_watches(const struct entry *entry, struct coala_habit *habit) {
     FOR_EACH (other)
-        if (other->watch.edges && coala_overlap(other->view.range, entry->view.range)) {
-            if (other->last_use + 2 * COALA_MAX_OPERANDS > uses &&
-                coala_watch_check(&other->watch, false) == COALA_INTACT)
-                return false;
+        if (other->watch.edges &&
+            (coala_overlap(other->view.range, entry->view.range) ||
+             (other->copy == habit->last_copy && (!other->gain || other->debt > 0))) &&
+            coala_watch_check(&other->watch, false) != COALA_INTACT)
             stop_keeping(other, COALA_INTACT);
-        }
-    return true;
+    habit->last_copy = 0;
 }
 
 static void begin_keeping(struct entry *entry, const struct coala_task *task, int operand,
                           const void *site) {
     struct coala_habit *habit = entry->habit = coala_habit_of(task, operand, site);
-    bool is_invested = task->whereabouts.is_repaid && task->whereabouts.steady >> operand & 1;
-    entry->gain = is_invested ? -coala_habit_gain(entry->view.bytes, INT64_MAX) : 0;
+    entry->gain = 0;
     bool is_watched = !is_vouched(entry->view.range);
     if (is_watched) {
-        review_last_watch(habit);
+        review_watches(entry, habit);
         if (entry->obstacle || !coala_habit_approves(habit, entry->streak) ||
-            (entry->obstacle = doubt_about(&entry->view)) || !make_way(entry) ||
+            (entry->obstacle = doubt_about(&entry->view)) ||
             (entry->obstacle = coala_watch_begin(&entry->watch, entry->view.range)))
             return;
     }
@@ -262,7 +264,7 @@ static void begin_keeping(struct entry *entry, const struct coala_task *task, in
 }
 
 uint64_t coala_residency_check(const struct coala_task *task, int operand, const void *site,
-                               const struct coala_device *device, int64_t advantage) {
+                               const struct coala_device *device, struct coala_stakes stakes) {
     pthread_mutex_lock(&table.lock);
     bool is_new;
     struct entry *entry = entry_of(&task->operands[operand], &is_new);
@@ -274,11 +276,19 @@ uint64_t coala_residency_check(const struct coala_task *task, int operand, const
             entry->streak = 0;
         }
     }
-    if (entry->copy && entry->devices & device->bit)
-        entry->gain += coala_habit_gain(entry->view.bytes, advantage);
+    bool is_there = entry->copy && entry->devices & device->bit;
+    if (is_there) {
+        entry->gain += coala_habit_gain(entry->view.bytes, stakes.advantage);
+        entry->debt -= entry->debt > 0 ? stakes.advantage : 0;
+    }
     if (!entry->copy && !task->operands[operand].written) {
         entry->sample = sample_of(&task->operands[operand]); /* the look may have been skipped */
         begin_keeping(entry, task, operand, site);
+    }
+    if (!is_there && stakes.investment && task->whereabouts.steady >> operand & 1) {
+        entry->debt = stakes.investment;
+        entry->waited = entry->streak;
+        entry->streak = 0; /* its reuse so far has been spent */
     }
     uint64_t copy = entry->copy;
     pthread_mutex_unlock(&table.lock);

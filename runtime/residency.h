@@ -11,15 +11,20 @@
 #include "task.h"
 
 /* Counts a use of a task's large operands, and sets its whereabouts. Returns for how many tasks the
- * steady ones have seemed the same. If another thread is busy here, it sees nothing rather than
- * wait. */
+ * steady ones that are on no device have seemed the same. If another thread is busy here, it sees
+ * nothing rather than wait. */
 int coala_residency_look(struct coala_task *task, const void *site);
 
+/* In nanoseconds: by how much the device beats the host at best, and what the task spends on
+ * uploads only for the sake of later ones. */
+struct coala_stakes {
+    int64_t advantage, investment;
+};
+
 /* For a large operand that a device is about to read: the number of its present contents, which is
- * new if they have changed; or 0 if they are not kept. If the device has the copy already, that
- * counts as a gain of at most `advantage` nanoseconds. */
+ * new if they have changed; or 0 if they are not kept. */
 uint64_t coala_residency_check(const struct coala_task *task, int operand, const void *site,
-                               const struct coala_device *device, int64_t advantage);
+                               const struct coala_device *device, struct coala_stakes stakes);
 
 /* The same for a large output that has just been written back. */
 uint64_t coala_residency_adopt(const struct coala_task *task, int operand, const void *site);

@@ -34,6 +34,7 @@ struct scan {
 static bool has_started;
 static const char *_Atomic problem;
 static int faults = -1, pagemap = -1;
+static struct coala_watch *watches;
 
 static const char *start(void) {
     struct uffdio_api api = {.api = UFFD_API,
@@ -94,9 +95,25 @@ static struct uffdio_range as_kernel_range(struct coala_range range) {
     return (struct uffdio_range){(uintptr_t)range.start, coala_range_bytes(range)};
 }
 
+/* Spares the pages of other watches: protecting one again would hide a write from them. */
 static bool protect(struct coala_range range, uint64_t mode) {
-    struct uffdio_writeprotect request = {as_kernel_range(coala_pages_within(range)), mode};
-    return checked(ioctl(faults, UFFDIO_WRITEPROTECT, &request)) == 0;
+    struct coala_range rest = coala_pages_within(range);
+    while (rest.start < rest.end) {
+        struct coala_range gap = rest;
+        char *covered = rest.start;
+        for (const struct coala_watch *other = watches; other; other = other->next) {
+            struct coala_range pages = coala_pages_within(other->range);
+            if (pages.start <= rest.start && pages.end > covered)
+                covered = pages.end;
+            else if (pages.start > rest.start && pages.start < gap.end)
+                gap.end = pages.start;
+        }
+        struct uffdio_writeprotect request = {as_kernel_range(gap), mode};
+        if (covered == rest.start && checked(ioctl(faults, UFFDIO_WRITEPROTECT, &request)) != 0)
+            return false;
+        rest.start = covered == rest.start ? gap.end : covered;
+    }
+    return true;
 }
 
 static struct coala_range head_of(struct coala_range range) {
@@ -121,7 +138,8 @@ const char *coala_watch_begin(struct coala_watch *watch, struct coala_range rang
         return coala_text("the kernel does not track this memory (%s)", strerrorname_np(errno));
 
     size_t head = coala_range_bytes(head_of(range)), tail = coala_range_bytes(tail_of(range));
-    *watch = (struct coala_watch){range, malloc(head + tail + 1)};
+    *watch = (struct coala_watch){watches, range, malloc(head + tail + 1)};
+    watches = watch;
     if (!watch->edges) {
         coala_watch_end(watch);
         return "out of memory";
@@ -147,6 +165,10 @@ enum coala_watched coala_watch_check(const struct coala_watch *watch, bool is_li
 }
 
 void coala_watch_end(struct coala_watch *watch) {
+    struct coala_watch **link = &watches;
+    while (*link != watch)
+        link = &(*link)->next;
+    *link = watch->next;
     protect(watch->range, 0);
     free(watch->edges);
     watch->edges = NULL;
@@ -155,5 +177,6 @@ void coala_watch_end(struct coala_watch *watch) {
 void coala_watch_after_fork(void) {
     /* Both descriptors still speak of the parent's memory. */
     has_started = false;
+    watches = NULL;
     faults = pagemap = -1;
 }

@@ -2,14 +2,16 @@
  * its pages, the kernel lifts that at the first write, and PAGEMAP_SCAN says where it has. A first
  * write to a watched page takes one to three microseconds.
  *
- * Watches must not overlap, since they would share their pages' bits. One thread at a time calls
- * these. */
+ * Watches may overlap. A new one then finds the shared pages as the older one has left them. One
+ * thread at a time calls these. */
 #ifndef COALA_WATCH_H
 #define COALA_WATCH_H
 
 #include "task.h"
 
+/* It must stay where it is until it has ended. */
 struct coala_watch {
+    struct coala_watch *next;
     struct coala_range range;
     char *edges; /* a copy of the bytes at its ends, whose pages other data may share */
 };

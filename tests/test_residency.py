@@ -20,6 +20,7 @@ from changes import can_track, download_with_cupy, run_machine
 from running import COALA, DEVICES, calls, in_new_process, run, total
 
 import coala
+from coala import _runtime
 
 generator = np.random.default_rng(0)
 
@@ -274,6 +275,57 @@ def wasting(keeps):
 def test_an_upload_that_was_not_repaid_is_not_made_again(keeps):
     made_up.with_device("clblast", host=5e5, bytes_a_second=2e6 / 1.5)
     in_new_process(wasting, keeps)
+
+
+def cycling():
+    matrices, x, y = [integers(300, 300) for _ in range(6)], integers(300), np.empty(300)
+    n, step, one, zero = (np.array(value) for value in (np.int32(300), np.int32(1), 1.0, 0.0))
+    with coala.use() as block:
+        for a in matrices * 48:
+            arrays = n, n, one, a, n, x, step, zero, y, step
+            _runtime.library().dgemv_(b"N", *(ctypes.c_void_p(each.ctypes.data) for each in arrays))
+            assert np.array_equal(y, np.einsum("ji,j", a, x))
+    uploads = total(block.report().rows, "bytes_to_device") / a.nbytes
+    assert 2 <= uploads < 36 if can_track() else uploads == 0, block.report()
+
+
+def test_less_and_less_is_spent_on_matrices_that_do_not_all_fit(build, layer):
+    """There is room for two of six. The host takes 4 ms and an upload 24, in the profile too."""
+    made_up.with_device("clblast", host=4.5e7, device=6e8, bytes_a_second=3e7)
+    blas = str(build("slow_blas.c", "-shared", "-fPIC", name="libslow.so"))
+    variables = {"OPENCL_LAYERS": layer, "FAULT": "slow 30 0", "COALA_DEVICE_MEMORY": "1500K"}
+    in_new_process(cycling, LD_PRELOAD=blas, **variables)
+
+
+def overlapping():
+    whole = integers(400, 600)
+    views = whole[:, :300], whole[:, 300:], whole[:390], whole
+    for _ in range(2):
+        sent = [product(view)["is_sent"] for view in views * 20]
+        assert sum(sent) == (4 if can_track() else 80)
+        whole[200, 299:301] += 1
+
+
+def test_overlapping_views_all_stay():
+    in_new_process(overlapping)
+
+
+def resized_in_the_block():
+    coala.install("prefer:clblast")
+    a = integers(600, 600)
+    address = a.ctypes.data
+    with coala.resident(a):
+        a.resize((590, 600), refcheck=False)
+    del a
+    b = np.ones((590, 600))
+    assert b.ctypes.data == address
+    for _ in range(3):
+        product(b)
+        b[301, 7] += 1
+
+
+def test_a_promise_ends_with_its_block():
+    in_new_process(resized_in_the_block)
 
 
 def never_the_same():

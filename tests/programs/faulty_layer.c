@@ -1,11 +1,13 @@
 /* An OpenCL layer that fails calls on their way to the real driver. FAULT="NAME FIRST LAST" fails
  * the calls of one function that have these numbers, counting from 1. With the name "count", it
- * prints how many buffers there were, and the most bytes that those held at once. */
+ * prints how many buffers there were, and the most bytes that those held at once. With "slow", it
+ * uploads FIRST bytes a microsecond. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct _cl_icd_dispatch own;
 static const struct _cl_icd_dispatch *driver;
@@ -43,6 +45,8 @@ static cl_int release(cl_mem memory) {
 static cl_int upload(cl_command_queue queue, cl_mem memory, cl_bool blocking, size_t offset,
                      size_t bytes, const void *host, cl_uint count, const cl_event *waits,
                      cl_event *event) {
+    if (strcmp(fault, "slow") == 0)
+        usleep(bytes / first);
     return fails("upload") ? CL_OUT_OF_RESOURCES
                            : driver->clEnqueueWriteBuffer(queue, memory, blocking, offset, bytes,
                                                           host, count, waits, event);
