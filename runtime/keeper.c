@@ -40,7 +40,7 @@ static void patrol(long *faults) {
 
 /* Looking takes a small share of a core, and writing unnoticed a small share of the run. */
 static void nap(int64_t now, int64_t looking) {
-    int64_t length = (now - last_roused) / 32 + 8 * looking;
+    int64_t length = (now - last_roused) / 256 + 8 * looking;
     length = length < COALA_SHORTEST_NAP ? COALA_SHORTEST_NAP
              : length < LONGEST_NAP      ? length
                                          : LONGEST_NAP;
