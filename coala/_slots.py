@@ -6,7 +6,6 @@ every call that the module makes, whichever Python function or operator led ther
 
 import ctypes
 import os
-import struct
 from functools import cache
 
 from . import _runtime
@@ -16,6 +15,7 @@ _DT_JMPREL, _DT_PLTRELSZ, _DT_RELA, _DT_RELASZ, _DT_RELACOUNT = 23, 2, 7, 8, 0x6
 _SLOT_TYPES = {6, 7, 1025, 1026}  # GLOB_DAT and JUMP_SLOT, on x86-64 and on AArch64
 _SYMBOL_BYTES = _RELOCATION_BYTES = 24
 _RTLD_DI_LINKMAP = 2
+_LONGEST_PREFIX = len("scipy_cblas_d")
 _PROT_READ, _PROT_WRITE = 1, 2
 
 _Words = ctypes.POINTER(ctypes.c_size_t)
@@ -43,6 +43,23 @@ def _stems() -> set[bytes]:
     return {symbol[1:-1] for symbol in plain if symbol.endswith(b"_")}  # less its precision
 
 
+def _hooked_names(names: bytes) -> list[tuple[int, bytes]]:
+    """The hooks' symbols in a table of names, with their offsets."""
+    found = []
+    for stem in _stems():
+        end = 0
+        while (position := names.find(stem, end)) >= 0:
+            end = names.index(b"\0", position)
+            # The linker lets a name share its bytes with the end of a longer one.
+            starts = range(
+                max(names.rfind(b"\0", 0, position) + 1, position - _LONGEST_PREFIX), position
+            )
+            found += [
+                (at, names[at:end]) for at in starts if names[at:end] in _runtime.hook_symbols()
+            ]
+    return found
+
+
 def _blas_slots(handle: int) -> list[tuple[bytes, int]]:
     base, section = _dynamic_section(handle)
 
@@ -54,37 +71,41 @@ def _blas_slots(handle: int) -> list[tuple[bytes, int]]:
         return ctypes.string_at(address(tag), section[size_tag]) if tag in section else b""
 
     names = table(_DT_STRTAB, _DT_STRSZ)
-    if not any(stem in names for stem in _stems()):
+    wanted = dict(_hooked_names(names))
+    if not wanted:
         return []
-    # The linker lets a name share its bytes with the end of a longer one.
-    wanted = {names.find(symbol + b"\0"): symbol for symbol in _runtime.hook_symbols()}
-    # Each symbol begins with the offset of its name.
-    name_offsets = ctypes.cast(address(_DT_SYMTAB), ctypes.POINTER(ctypes.c_uint32))
     # Most relocations come first and name no symbol.
     nameless = section.get(_DT_RELACOUNT, 0) * _RELOCATION_BYTES
     relocations = table(_DT_RELA, _DT_RELASZ)[nameless:] + table(_DT_JMPREL, _DT_PLTRELSZ)
+    words = memoryview(relocations).cast("I")
+    indices = words[3::6].tolist()
+    # Each symbol begins with the offset of its name.
+    symbols = ctypes.string_at(address(_DT_SYMTAB), (max(indices, default=0) + 1) * _SYMBOL_BYTES)
+    name_offsets = memoryview(symbols).cast("I")[::6].tolist()
+    by_index = {index: wanted[at] for index, at in enumerate(name_offsets) if at in wanted}
     return [
-        (symbol, base + offset)
-        for offset, kind, index, _ in struct.iter_unpack("QIIq", relocations)
-        if kind in _SLOT_TYPES and (symbol := wanted.get(name_offsets[index * _SYMBOL_BYTES // 4]))
+        (by_index[index], base + memoryview(relocations).cast("Q")[3 * row])
+        for row, index in enumerate(indices)
+        if index in by_index and words[6 * row + 2] in _SLOT_TYPES
     ]
 
 
 def _is_writable(address: int) -> bool:
-    with open("/proc/self/maps", "rb") as maps:
-        for line in maps:
-            span, permissions, _ = line.split(b" ", 2)
-            if address < int(span.partition(b"-")[2], 16):
-                return b"w" in permissions
-    return False
+    """Has the kernel copy a byte onto itself, which it refuses without a signal."""
+    source, sink = os.pipe()
+    _libc.write(sink, ctypes.c_void_p(address), ctypes.c_size_t(1))
+    os.close(sink)
+    is_written = _libc.read(source, ctypes.c_void_p(address), ctypes.c_size_t(1)) == 1
+    os.close(source)
+    return bool(is_written)
 
 
 def _store(values: dict[int, int]) -> None:
     """Stores to slots, which a module linked with `-z now` keeps on read-only pages."""
     page_bytes = os.sysconf("SC_PAGESIZE")
-    for page in {slot - slot % page_bytes for slot in values}:
+    for page, any_slot in {slot - slot % page_bytes: slot for slot in values}.items():
         span = ctypes.c_void_p(page), ctypes.c_size_t(page_bytes)
-        is_sealed = not _is_writable(page)
+        is_sealed = not _is_writable(any_slot + 7)  # a pointer's last byte, which stays the same
         if is_sealed and _libc.mprotect(*span, _PROT_READ | _PROT_WRITE) != 0:
             continue
         for slot, value in values.items():
