@@ -4,6 +4,9 @@ Run `coala calibrate` first. Without an NVIDIA GPU the sizes are smaller, and th
 """
 
 import argparse
+import os
+import select
+import signal
 import subprocess
 import sys
 import time
@@ -29,6 +32,7 @@ PROGRAMS = {
 }
 # Conjugate gradients magnify rounding.
 TOLERANCES = {"gradients": 1e-2}
+TURN_SECONDS = 0.05
 CUPY_PATIENCE = 2  # times the plain run, after which it is stopped
 
 
@@ -36,6 +40,39 @@ def timed(command, timeout=None):
     start = time.perf_counter()
     printed = subprocess.check_output(list(map(str, command)), timeout=timeout)
     return time.perf_counter() - start, np.array(printed.split(), float)
+
+
+def in_turns(commands):
+    """Each one's seconds, when they take short turns and so meet the same disturbances."""
+    spent, processes = [0.0] * len(commands), [None] * len(commands)
+    while any(not process or process.returncode is None for process in processes):
+        for i, command in enumerate(commands):
+            if processes[i] and processes[i].returncode is not None:
+                continue
+            start = time.perf_counter()
+            process = processes[i] = processes[i] or subprocess.Popen(
+                list(map(str, command)), stdout=subprocess.PIPE
+            )
+            os.kill(process.pid, signal.SIGCONT)
+            if select.select([ending := os.pidfd_open(process.pid)], [], [], TURN_SECONDS)[0]:
+                assert process.wait() == 0
+            else:
+                os.kill(process.pid, signal.SIGSTOP)
+            spent[i] += time.perf_counter() - start
+            os.close(ending)
+    return spent, [np.array(process.stdout.read().split(), float) for process in processes]
+
+
+def race_in_turns(name, rounds):
+    script = [FOLDER / f"{name}.py", *PROGRAMS[name][not HAS_GPU]]
+    times = []
+    for _ in range(rounds):
+        spent, printed = in_turns([[sys.executable, *script], [*COALA, "run", *script]])
+        np.testing.assert_allclose(*printed, TOLERANCES.get(name, 1e-8))
+        times.append(spent)
+    changes = sorted(own / plain - 1 for plain, own in times)
+    medians = (f"{median(each):.2f}" for each in zip(*times, strict=True))
+    return [name, *medians, f"{median(changes):+.1%}", f"{changes[0]:+.1%} to {changes[-1]:+.1%}"]
 
 
 def race(name, rounds, *, shows_report):
@@ -72,9 +109,15 @@ def main():
     parser.add_argument("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--report", action="store_true", help="show where COALA's time goes")
+    help_text = "for small differences, and only for programs that leave the GPU alone"
+    parser.add_argument("--in-turns", action="store_true", help=help_text)
     options = parser.parse_args()
     describe_machine()
     assert not profile_in_use()[1], profile_in_use()[1]
+    if options.in_turns:
+        rows = [race_in_turns(name, options.rounds) for name in options.only]
+        print(table(["median seconds", ">plain", ">COALA", ">change", ">in all rounds"], rows))
+        return
     rows = [race(name, options.rounds, shows_report=options.report) for name in options.only]
     headings = ["median seconds", ">plain", ">COALA", *[">CuPy"] * HAS_GPU, ">faster than plain"]
     print(table([*headings, ">by the best runs"], rows))
