@@ -4,6 +4,7 @@
 
 #include "device.h"
 #include "keeper.h"
+#include "memory.h"
 #include "process.h"
 #include "residency.h"
 
@@ -85,14 +86,6 @@ static struct coala_buffer *evict(struct coala_device *device) {
     return victim;
 }
 
-/* Up by at most an eighth, so that slowly growing tasks do not each allocate. */
-static size_t rounded_up(size_t bytes) {
-    size_t step = SMALLEST_BUFFER;
-    while (step * 16 <= bytes)
-        step *= 2;
-    return (bytes + step - 1) / step * step;
-}
-
 static const char *allocate(struct coala_device *device, size_t bytes, struct coala_buffer *place) {
     for (;;) {
         const char *problem = "too little of its memory is free";
@@ -122,8 +115,9 @@ const char *coala_buffer_take(struct coala_device *device, size_t bytes, bool is
                               struct coala_buffer **buffer) {
     struct coala_buffers *buffers = &device->buffers;
     struct coala_buffer *places = buffers->places, *best = NULL, *vacant = NULL;
-    size_t wanted =
-        is_exact || rounded_up(bytes) > device->largest_buffer ? bytes : rounded_up(bytes);
+    size_t wanted = is_exact || coala_rounded_up(bytes, SMALLEST_BUFFER) > device->largest_buffer
+                        ? bytes
+                        : coala_rounded_up(bytes, SMALLEST_BUFFER);
     size_t most = is_exact ? bytes : 2 * bytes + 2 * SMALLEST_BUFFER;
     for (struct coala_buffer *place = places; place < places + buffers->count; place++) {
         if (!place->bytes)

@@ -30,6 +30,14 @@ struct coala_range coala_pages_around(struct coala_range range);
 /* The pages that lie wholly in a range. */
 struct coala_range coala_pages_within(struct coala_range range);
 
+/* Up to a multiple of a step, and by at most an eighth once that is more, so that memory fits
+ * again. */
+static inline size_t coala_rounded_up(size_t bytes, size_t step) {
+    while (step * 16 <= bytes)
+        step *= 2;
+    return (bytes + step - 1) / step * step;
+}
+
 static inline size_t coala_range_bytes(struct coala_range range) {
     return (size_t)(range.end - range.start);
 }

@@ -80,16 +80,8 @@ static void watch_forks(void) {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-/* Up by at most an eighth, so that blocks fit again. */
-static size_t rounded_up(size_t bytes) {
-    size_t step = COALA_SMALLEST_BLOCK / 8;
-    while (step * 16 <= bytes)
-        step *= 2;
-    return (bytes + step - 1) / step * step;
-}
-
 static size_t room_for(size_t bytes, size_t skew) {
-    return rounded_up(bytes) +
+    return coala_rounded_up(bytes, COALA_SMALLEST_BLOCK / 8) +
            coala_range_bytes(coala_pages_around((struct coala_range){NULL, (char *)skew}));
 }
 
