@@ -150,8 +150,12 @@ class Machine:
         row = self.random.randrange(ROWS - 100)
         part = self.matrices[kind][row : row + self.random.choice([2, 100])]
         part = self.random.choice([part, self.matrices[kind]])
-        with coala.use(policy):
+        with coala.use(policy) as run:
             np.matmul(self.integers(len(part), 4), self.integers(4, COLUMNS), out=part)
+        assert (
+            calls(run.report().rows, device="host" if policy == "host" else DEVICES[self.library])
+            == 1
+        )
 
     def host_output(self, kind):
         self.product_into(kind, "host")

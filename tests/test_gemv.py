@@ -68,10 +68,11 @@ def test_numpys_products(device_library, product, dtype):
 
 def test_a_nan_in_a_device_buffer_is_not_read(device_library):
     a, x = np.ones((50, 40)), np.ones(40)
-    with coala.use(f"prefer:{device_library}"):
+    with coala.use(f"prefer:{device_library}") as run:
         for _ in range(3):
             assert np.isnan((a * np.nan) @ (x * np.nan)).all()
         assert (a @ x == 40).all()
+    assert calls(run.report().rows, device=DEVICES[device_library]) == 4
 
 
 def test_a_negative_increment_stays_with_the_original(device_library):

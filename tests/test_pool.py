@@ -129,8 +129,9 @@ def forking(library):
         os._exit(0 if is_private and np.ones(4 * MEBIBYTE).sum() == 4 * MEBIBYTE else 1)
     assert library != "cublas" or not is_pinned(a)
     for _ in range(4):
-        with coala.use(policy):
+        with coala.use(policy) as block:
             np.matmul(integers(600, 2), integers(2, 400), out=a)
+        assert block.report().rows[0]["bytes_to_host"] == a.nbytes
         product(a, b, policy)
     os.write(sink, b"x")
     assert os.waitpid(child, 0)[1] == 0
@@ -177,7 +178,9 @@ def pressure():
     while resident_mebibytes() > full - 2 * 190 + 20:
         assert time.monotonic() < deadline
         time.sleep(0.1)
-    assert "too little of its memory is free" in product(integers(300, 400))["reason"]
+    assert (
+        "too little of its memory is free" in product(integers(300, 400), is_refused=True)["reason"]
+    )
 
 
 def test_the_pool_and_the_buffers_give_way_to_others(build):
@@ -204,7 +207,10 @@ def crowding():
     assert driver.cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), taken) == 0
     time.sleep(2)
     assert free_bytes() > whole.value // 16 + 0.9 * a.nbytes
-    assert "too little of its memory is free" in product(a, policy="prefer:cublas")["reason"]
+    assert (
+        "too little of its memory is free"
+        in product(a, policy="prefer:cublas", is_refused=True)["reason"]
+    )
 
 
 def foreign_memory(library):

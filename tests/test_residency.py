@@ -29,13 +29,15 @@ def integers(*shape):
     return generator.integers(1, 9, shape).astype(float)
 
 
-def product(a, b=None, policy="prefer:clblast"):
-    """Checks it, and returns its row of the report."""
+def product(a, b=None, policy="prefer:clblast", *, is_refused=False):
+    """Checks it and where it ran, and returns its row of the report."""
     b = integers(a.shape[1]) if b is None else b
     with coala.use(policy) as block:
         c = a @ b
     assert np.array_equal(c, np.einsum("ik,k...->i...", a, b))
     (row,) = block.report().rows
+    if library := policy.partition("prefer:")[2]:
+        assert row["device"] == ("host" if is_refused else DEVICES[library]), row
     return row | {"result": c, "is_sent": row["bytes_to_device"] >= a.nbytes}
 
 
