@@ -138,7 +138,9 @@ def _scalar(kind: str) -> str:
 
 def _value(text: str) -> Value:
     kind, *words = split(text, " ")
-    if any(word.startswith(("addrspace", "byval")) for word in words):
-        raise MissError(f"it has a value of the type {kind} {words[0]}")
+    if any(word.startswith("byval") for word in words):
+        raise MissError("it passes a structure by value")
+    if any(word.startswith("addrspace") for word in words):
+        raise MissError("it has a pointer into another address space")
     expression = _CONSTANT_EXPRESSION.search(text) if words[-1].startswith("(") else None
     return Value(_scalar(kind), expression[0] if expression else words[-1])

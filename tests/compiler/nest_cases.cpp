@@ -242,6 +242,21 @@ CASE calls_a_weak_accessor(int n) {
             c[i] += A[i][j] * replaceable(j);
 }
 
+struct View {
+    const double *start;
+    long rows, columns;
+};
+
+__attribute__((weak)) double element(View view, int i, int j) {
+    return view.start[i * view.columns + j];
+}
+
+CASE passes_a_view(int n) {
+    for (int i = 0; i < n; i++) // missed: a structure by value
+        for (int j = 0; j < n; j++)
+            c[i] += element({a, N, N}, i, j) * b[j];
+}
+
 CASE skips_the_diagonal(int n) {
     for (int i = 0; i < n; i++) // missed: depends on a condition
         for (int j = 0; j < n; j++)
@@ -332,6 +347,7 @@ int main() {
                       has_no_stride,
                       triangle_by_condition,
                       calls_a_weak_accessor,
+                      passes_a_view,
                       accessors_that_may_throw,
                       vectors,
                       moving_pointers,
