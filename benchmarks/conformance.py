@@ -1,8 +1,9 @@
 """Runs Netlib's testers and tests of numpy's and scipy's, plain and under a policy.
 
-Exits with 1 if a result differs, and with 2 if time ran out first. The part `lapack` has the
-testers of the operations that COALA takes, and `lapack-rest` all the others. `numpy` and `scipy`
-have the tests of their linalg, and `numpy-fft` and `scipy-fft` those of their transforms.
+Exits with 1 if a result differs or the policy's library took no call, and with 2 if time ran out
+first. The part `lapack` has the testers of the operations that COALA takes, and `lapack-rest` all
+the others. `numpy` and `scipy` have the tests of their linalg, and `numpy-fft` and `scipy-fft`
+those of their transforms.
 `fftw-bench` runs FFTW's verifier, and `programs` Debian's Octave, R and HPCC.
 """
 
@@ -144,6 +145,8 @@ def main():
     print(f"\nTaken by {options.policy}:", ", ".join(f"{n} {x}" for x, n in taken.most_common()))
     print("Left to the original:", *(f"{n:>10}  {x}" for x, n in left.most_common(12)), sep="\n")
     print("Jobs:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()))
+    if not taken and not verdicts[DIFFERS]:
+        sys.exit(f"Nothing was compared: {options.policy} took no call.")
     return 1 if verdicts[DIFFERS] else 0 if verdicts[SAME] == len(jobs) else 2
 
 

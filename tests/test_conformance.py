@@ -49,3 +49,10 @@ def test_a_difference_is_reported():
     options = "--testers", "testers", "--only", "xblat1", "--precisions", "d"
     outcome = run(*CONFORMANCE, "blas", "--policy", "host", *options, status=1)
     assert re.search(r"xblat1d +1/0 +0/1 .* DIFFERS\n +FAIL\n", outcome.out)
+
+
+def test_a_library_that_takes_no_call_does_not_pass():
+    options = "--policy", "prefer:fftw", "--only", "xblat1", "--precisions", "d"
+    outcome = run(*CONFORMANCE, "blas", *options, status=1)
+    assert "Jobs: 1 same" in outcome.out
+    assert outcome.err == "Nothing was compared: prefer:fftw took no call.\n"
