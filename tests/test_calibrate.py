@@ -204,6 +204,12 @@ def test_a_spike_in_one_pass_or_on_the_bus_is_dropped():
     assert [point[:3] for point in bus_of(measurements).points] == [(1, 1, 1), (2, 3, 2), (4, 3, 3)]
 
 
+def test_a_spike_in_the_largest_transfer_does_not_set_the_speed_of_a_bus():
+    measurements = Measurements(survey()[0])
+    measurements.gather([{"bus": [64, 4, 4, 2, 2, 1]}, {"bus": [128, 7, 40, 4, 4, 2]}])
+    assert bus_of(measurements).points[-1] == (128, 7, 10, 4, 4, 2)
+
+
 def test_shapes_are_both_square_and_skinny():
     shapes = list(islice(random_shapes(OPERATIONS["zgemm"], random.Random(0)), 500))
     ratios = [max(shape.sizes) / min(shape.sizes) for shape in shapes]

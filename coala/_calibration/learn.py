@@ -29,11 +29,19 @@ from .shapes import random_shapes
 _LANDMARKS = 300
 # One thread may win on the largest sample, and still be far behind on a larger task.
 _SERIAL_REACH = 2
+# How much longer a byte of the largest transfer may take than one of the next largest.
+_MOST_SLOWING = 1.25
 
 
 def bus_of(measurements: Measurements) -> Bus:
-    """More bytes never take less time, so a point above a later one was a spike."""
-    sizes, *times = np.array(measurements.bus).T
+    """More bytes never take less time, so a point above a later one was a spike.
+
+    The last has no later one, and stands for all larger transfers. It is held to the one before,
+    except in pinning, which may really fail at that size.
+    """
+    sizes, *times = np.array(measurements.bus, dtype=float).T
+    for column in times[:-1] if len(sizes) > 1 else ():
+        column[-1] = min(column[-1], column[-2] * sizes[-1] / sizes[-2] * _MOST_SLOWING)
     floors = [np.minimum.accumulate(column[::-1])[::-1] for column in times]
     points = [BusPoint(*point) for point in np.column_stack([sizes, *floors]).tolist()]
     place = measurements.place
