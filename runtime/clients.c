@@ -14,15 +14,16 @@ enum { MODULE_BITS = 13, PIECE = 1 << 16, LONGEST_WORD = 32 };
 
 /* In a module's file name, or among the libraries and symbols that it imports. */
 static const char *const signs[] = {
-    "libmpi",      "PMPI_Init", "libibverbs", "libfabric",       "libucp",          "libnccl",
-    "liburing",    "libcuda.",  "libcudart",  "libcublas",       "libcufft",        "libOpenCL",
-    "libamdhip64", "libze_",    "libvulkan",  "/cupy_backends/", "/cuda/bindings/", NULL};
+    "libmpi",   "PMPI_Init",   "libibverbs",      "libfabric",       "libucp",
+    "libnccl",  "liburing",    "libcuda.",        "libcudart",       "libcublas",
+    "libcufft", "libcusolver", "libcusparse",     "libOpenCL",       "libamdhip64",
+    "libze_",   "libvulkan",   "/cupy_backends/", "/cuda/bindings/", NULL};
 
 /* How the file names begin of what we load ourselves, and of what those load. */
-static const char *const ours[] = {"libcoala.",   "libcuda.",  "libcudadebugger.", "libcublas",
-                                   "libnvidia-",  "libnvrtc",  "libnvJitLink",     "libOpenCL.",
-                                   "libclblast.", "libclFFT.", "libcufft.",        "libpocl",
-                                   "libLLVM",     "libclang",  "hwloc_",           NULL};
+static const char *const ours[] = {
+    "libcoala.",    "libcuda.",   "libcudadebugger.", "libcublas", "libnvidia-", "libnvrtc",
+    "libnvJitLink", "libOpenCL.", "libclblast.",      "libclFFT.", "libcufft.",  "libcusolver.",
+    "libcusparse.", "libpocl",    "libLLVM",          "libclang",  "hwloc_",     NULL};
 
 static const char *_Atomic found;
 

@@ -7,7 +7,9 @@ import ctypes
 import json
 import mmap
 import os
+import re
 import resource
+import sys
 import threading
 import time
 from contextlib import nullcontext
@@ -21,6 +23,7 @@ from running import COALA, DEVICES, calls, in_new_process, run, total
 
 import coala
 from coala import _runtime
+from coala.passes import nvidia
 
 generator = np.random.default_rng(0)
 
@@ -148,6 +151,49 @@ def beside(library, reason):
 def test_tracking_is_off_beside_hardware_that_writes(build, name, flags):
     library = build("own_dgemm.c", "-shared", "-fPIC", *flags, name=name)
     in_new_process(beside, str(library), f"{name} can have hardware write the memory unseen")
+
+
+def beside_mapped(paths):
+    """They are only mapped, since most cannot be loaded without a GPU."""
+    regions = [
+        mmap.mmap(os.open(path, os.O_RDONLY), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+        for path in paths
+    ]
+    assert sendings(integers(300, 400), 3) == (1 if can_track() else 3)
+    assert all(region[:4] == b"\x7fELF" for region in regions)
+
+
+def test_the_libraries_that_coala_loads_are_no_other_clients(build):
+    """Nor are those that they need. One that is not installed has a client stand in for it."""
+    folders = [*nvidia.folders("lib"), Path(sys.prefix, "headers/nvidia/cu13/lib")]
+    files = {path.name: path for folder in folders for path in Path(folder).iterdir()}
+    names = {name for name in files if re.match(r"lib(cublas|cufft|cusolver)\.so", name)}
+    assert len(names) == 3
+    for name in list(names):
+        names |= set(
+            re.findall(r"NEEDED.*\[(lib(?:cu|nv).*)]", run("readelf", "-d", files[name]).out)
+        )
+    flags = "-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libOpenCL.so.1"
+    paths = [files.get(name) or build("own_dgemm.c", *flags, name=name) for name in names]
+    in_new_process(beside_mapped, list(map(str, paths)))
+
+
+def around_solvers(library, solver):
+    """A solver writes over its input's copy on the device, which must then not be used."""
+    a, b, policy = integers(400, 400) + 4000 * np.eye(400), integers(400), f"prefer:{library}"
+    for _ in range(2):
+        assert sendings(a, 3, policy) <= (1 if can_track() else 3)
+        with coala.use(f"prefer:{solver}") as block:
+            x, values = np.linalg.solve(a, b), np.linalg.svd(a, compute_uv=False)
+        assert calls(block.report().rows, library=solver) == 2
+        np.testing.assert_allclose(np.einsum("ij,j", a, x), b)
+        np.testing.assert_allclose(np.sum(values**2), np.sum(a**2))
+    assert sendings(a, 3, policy) <= (1 if can_track() else 3)
+
+
+def test_operands_stay_once_a_solver_has_run(device_library):
+    solver = "cusolver" if device_library == "cublas" else "openblas-serial"
+    in_new_process(around_solvers, device_library, solver)
 
 
 def driver_loaded_first():
