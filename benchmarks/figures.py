@@ -29,8 +29,7 @@ WITH_GPU = """
     gemm.py overhead
     memory.py fork vectors stacks limit growth
     chain.py
-    apps.py --report --rounds 2
-    apps.py --only small --in-turns
+    apps.py --report --rounds 1
     dense.py linalg
     dense.py choice
     fft.py peers --planning 5
@@ -41,7 +40,7 @@ WITH_GPU = """
     scheduling.py cluster
     scheduling.py kernels
     soak.py cublas --calls 200000
-    darknet.py {darknet} --only yolov3
+    darknet.py {darknet} --only yolov3 --passes 2
     conformance.py blas cblas --policy prefer:cublas
     conformance.py lapack numpy scipy --largest 10 --policy prefer:cusolver
     conformance.py numpy-fft scipy-fft --policy prefer:cufft
