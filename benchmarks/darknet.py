@@ -60,7 +60,8 @@ class Network:
         is_zero = weights == 0
         weights[is_zero] = self.generator.uniform(0.5, 1.5, is_zero.sum())
         weights.flush()
-        self.darknet.load_weights(self.net, bytes(self.file))
+        self.first_weights = self.file.rename(self.file.with_name("first"))
+        self.darknet.load_weights(self.net, bytes(self.first_weights))
 
     def weights(self):
         self.darknet.save_weights(self.net, bytes(self.file))
@@ -77,6 +78,8 @@ class Network:
         return seconds, np.array(output[: self.darknet.network_outputs(self.net)])
 
     def train(self):
+        """Each step starts from the same weights. Over several, rounding grows in any build."""
+        self.darknet.load_weights(self.net, bytes(self.first_weights))
         classes = np.eye(self.darknet.network_outputs(self.net), dtype=np.float32)
         matrices = Matrix.of(self.images(BATCH)), Matrix.of(self.generator.choice(classes, BATCH))
         start = time.perf_counter()

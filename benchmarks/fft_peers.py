@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from functools import partial
 
 import numpy as np
@@ -65,13 +66,14 @@ def peers(options):
     }
     plain = Timer(*python, "numpy")
     turns = {name: {shape: [] for shape in SHAPES} for name in [*timers, "plain numpy.fft, once"]}
-    cold, late = [], dict.fromkeys(own, 0)
+    cold, late, start = [], dict.fromkeys(own, 0), time.monotonic()
     for shape in SHAPES:
         for name, timer in own.items():
             before, times = timer.calls(on_host=False), []
             while timer.calls(on_host=False) == before and len(times) < MOST_COLD_CALLS:
                 times.append(timer(shape).seconds)
             cold.append([name, shape, f"{times[0] * 1e3:.0f}", str(len(times))])
+            print(*cold[-1], f"after {time.monotonic() - start:.0f} s", sep="; ", file=sys.stderr)
             late[name] -= timer.calls(on_host=True)
         for _ in range(WARMING + REPEATS):
             for name, timer in timers.items():
