@@ -55,7 +55,7 @@ def test_both_examples_run(repository, monkeypatch):
         assert thrifty.calls(operation="dgemm", reason="thrifty chose it") == 48
         assert inverse.calls(reason="too small") > 0
         run("./markov", COALA_TRACE="run.trace")
-        assert "H200" in run(coala, "replay", "run.trace", "--profile", "h200").out
+        assert "H100" in run(coala, "replay", "run.trace", "--profile", "h100").out
         assert inverse.calls(reason="no profile") > 0
         assert len(list(folder.parent.glob("lib/*/site-packages/coala.pth"))) == 1
         hidden.rename(repository)

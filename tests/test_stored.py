@@ -21,6 +21,6 @@ def test_a_trace_opens_whole(version):
     now = json.loads(coala("report", trace, "--json").out)["rows"]
     assert [{name: row[name] for name in before[0]} for row in now] == before
     assert {span.device for span in _trace.read_timeline(trace)} == {"host", "opencl:0"}
-    replayed = json.loads(coala("replay", trace, "--profile", "h200", "--json").out)["rows"]
+    replayed = json.loads(coala("replay", trace, "--profile", "h100", "--json").out)["rows"]
     assert calls(replayed) == calls(before)
     assert {row["library"] for row in replayed}.isdisjoint({"clblast"})
