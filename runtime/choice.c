@@ -56,9 +56,12 @@ static int64_t in_the_long_run(const struct coala_candidate *candidate,
     return task->whereabouts.obstacle ? candidate->predicted : candidate->if_kept;
 }
 
+/* The times of transforms and of their planning are often out by a fifth, and a plan can be made
+ * while the original goes on working. So waiting for one has to promise a clear gain. */
 static int64_t cost_now(const struct coala_candidate *candidate, const struct coala_task *task) {
     int64_t time = task->whereabouts.is_repaid ? candidate->if_kept : candidate->predicted;
-    return with_margin(candidate, time) + candidate->opening;
+    int64_t cost = with_margin(candidate, time) + candidate->opening;
+    return candidate->opening > 0 && coala_is_transform(task->operation) ? cost + cost / 2 : cost;
 }
 
 /* Sets what has to be saved before a routine that is better in the long run gets its turn. */

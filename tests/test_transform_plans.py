@@ -58,6 +58,17 @@ def test_a_plan_is_made_once_a_length_has_recurred_enough_to_repay_it():
     in_new_process(repeat_one_length)
 
 
+def meet_a_length_once():
+    with coala.use("prefer:fftw-serial"):
+        np.fft.fft(np.ones(8))
+    assert library_of(4000)[0] == "numpy"
+
+
+def test_no_call_waits_for_a_plan_that_it_would_only_just_repay():
+    with_fftw(planning_in_calls=0.8)
+    in_new_process(meet_a_length_once)
+
+
 def lacks_plan(n, m=1):
     return forecast(Question(ZFFT, [n, m, 1, 1, 1, 0, 0, 0]))[0][1].opening > 0
 
