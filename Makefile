@@ -29,8 +29,8 @@ demo: .venv/installed
 	"$(BIN)/coala" run --report examples/inverse.py
 
 test: lint .venv/headers
-	$(PYTEST) -m spins $(shell grep -rlF --include='test_*.py' mark.spins tests)
-	$(PYTEST) -m 'not spins' --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m alone $(shell grep -rlF --include='test_*.py' mark.alone tests)
+	$(PYTEST) -m 'not alone' --numprocesses 2 --dist loadfile --no-loadscope-reorder
 	$(MAKE) test-versions
 
 # The newest numpy needs a newer Python than Debian 12's.

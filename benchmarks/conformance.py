@@ -3,8 +3,8 @@
 Exits with 1 if a result differs or the policy's library took no call, and with 2 if time ran out
 first. The part `lapack` has the testers of the operations that COALA takes, and `lapack-rest` all
 the others. `numpy` and `scipy` have the tests of their linalg, and `numpy-fft` and `scipy-fft`
-those of their transforms.
-`fftw-bench` runs FFTW's verifier, and `programs` Debian's Octave, R and HPCC.
+those of their transforms. `fftw-bench` runs FFTW's verifier, and `programs` Debian's Octave, R and
+HPCC.
 """
 
 import argparse

@@ -43,7 +43,7 @@ sys.exit(module.main(len(words), (ctypes.c_char_p * len(words))(*words)))
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "spins: its threads spin for each other, so it runs alone")
+    config.addinivalue_line("markers", "alone: it needs all cores or the whole GPU to itself")
     config.addinivalue_line("markers", "every_door: its `door` is also the shim")
     config.addinivalue_line("markers", "at_both_ends: of the range of numpy and scipy, too")
 

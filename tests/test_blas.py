@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("quick_kernels")
 # "blas" is the original, which shows that the reference is right. Debian 13 has no ATLAS.
 LIBRARIES = ["blas", "openblas", "blis", *["atlas"] * bool(find_library("f77blas")), *BLAS_DEVICES]
 SERIAL_LIBRARIES = ["openblas-serial", "blis-serial"]
-MARKS = {"cublas": pytest.mark.gpu, "blis": pytest.mark.spins}
+MARKS = {"cublas": pytest.mark.gpu, "blis": pytest.mark.alone}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -124,7 +124,7 @@ def call_at_the_edge(relay_path, library, overreaching):
 
 @pytest.mark.parametrize(
     ("library", "name"),
-    [pytest.param("blis", "sgemm", marks=pytest.mark.spins), ("openblas", "zhemv")],
+    [pytest.param("blis", "sgemm", marks=pytest.mark.alone), ("openblas", "zhemv")],
 )
 def test_operands_that_end_where_memory_does(relay_to, library, name):
     in_new_process(call_at_the_edge, str(relay_to("blas/libblas.so.3")), library, name)

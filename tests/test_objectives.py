@@ -182,6 +182,7 @@ def test_calibration_reads_nvml(fake_nvml, monkeypatch, lazy_kernels):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_a_gpu_draws_more_at_work():
     places = [each for each in survey() if each.library == "cublas" and not each.problem][:1]
     (power,) = (

@@ -214,6 +214,7 @@ def test_the_pool_and_the_buffers_give_way_to_others(build):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_the_gpu_is_left_to_others():
     in_new_process(crowding)
 

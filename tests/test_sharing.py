@@ -84,5 +84,6 @@ def crowd_a_gpu():
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_ranks_leave_an_eighth_of_a_gpu_free():
     in_new_process(crowd_a_gpu)
