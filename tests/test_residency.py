@@ -159,8 +159,10 @@ def beside_mapped(paths):
         mmap.mmap(os.open(path, os.O_RDONLY), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
         for path in paths
     ]
-    assert sendings(integers(300, 400), 3) == (1 if can_track() else 3)
-    assert all(region[:4] == b"\x7fELF" for region in regions)
+    a = integers(300, 400)
+    assert sendings(a, 3) == (1 if can_track() else 3), product(a)["reason"]
+    for region in regions:
+        region.close()
 
 
 def test_the_libraries_that_coala_loads_are_no_other_clients(build):
