@@ -183,14 +183,13 @@ def test_the_libraries_that_coala_loads_are_no_other_clients(build):
 def around_solvers(library, solver):
     """A solver writes over its input's copy on the device, which must then not be used."""
     a, b, policy = integers(400, 400) + 4000 * np.eye(400), integers(400), f"prefer:{library}"
-    for _ in range(2):
-        assert sendings(a, 3, policy) <= (1 if can_track() else 3)
+    for _ in range(3):
+        assert sendings(a, 3, policy) in ((0, 1) if can_track() else (3,))
         with coala.use(f"prefer:{solver}") as block:
             x, values = np.linalg.solve(a, b), np.linalg.svd(a, compute_uv=False)
         assert calls(block.report().rows, library=solver) == 2
         np.testing.assert_allclose(np.einsum("ij,j", a, x), b)
         np.testing.assert_allclose(np.sum(values**2), np.sum(a**2))
-    assert sendings(a, 3, policy) <= (1 if can_track() else 3)
 
 
 def test_operands_stay_once_a_solver_has_run(device_library):

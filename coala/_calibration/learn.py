@@ -39,9 +39,11 @@ def bus_of(measurements: Measurements) -> Bus:
     The last has no later one, and stands for all larger transfers. It is held to the one before,
     except in pinning, which may really fail at that size.
     """
-    sizes, *times = np.array(measurements.bus, dtype=float).T
-    for column in times[:-1] if len(sizes) > 1 else ():
-        column[-1] = min(column[-1], column[-2] * sizes[-1] / sizes[-2] * _MOST_SLOWING)
+    rows = np.array(measurements.bus, dtype=float)
+    if len(rows) > 1:
+        before, last = rows[-2:, :-1]
+        np.minimum(last, before * last[0] / before[0] * _MOST_SLOWING, out=last)
+    sizes, *times = rows.T
     floors = [np.minimum.accumulate(column[::-1])[::-1] for column in times]
     points = [BusPoint(*point) for point in np.column_stack([sizes, *floors]).tolist()]
     place = measurements.place
