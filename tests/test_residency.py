@@ -18,6 +18,7 @@ from pathlib import Path
 import made_up
 import numpy as np
 import pytest
+import scipy.linalg
 from changes import can_track, download_with_cupy, run_machine
 from running import COALA, DEVICES, calls, in_new_process, run, total
 
@@ -192,9 +193,33 @@ def around_solvers(library, solver):
         np.testing.assert_allclose(np.sum(values**2), np.sum(a**2))
 
 
-def test_operands_stay_once_a_solver_has_run(device_library):
+def through_solvers(library, solver):
+    """Each step's input is the last one's result, and most steps write over it."""
+    steps = [
+        np.linalg.inv,
+        lambda a: scipy.linalg.lu_factor(a.T, overwrite_a=True)[0].T,
+        lambda a: scipy.linalg.cho_factor(a.T, overwrite_a=True)[0].T,
+        lambda a: scipy.linalg.lapack.dgeqrf(a.T, lwork=64 * len(a), overwrite_a=True)[0].T,
+        lambda a: scipy.linalg.lapack.dtrtrs(a.T, a.T)[0].T,
+    ]
+    a, b = generator.normal(size=(1100, 1100)) / 200 + np.eye(1100), integers(1100)
+    for step in steps:
+        with coala.use("host"):
+            expected = step(a.copy())
+        with coala.use(f"prefer:{solver}") as block:
+            a = step(a)
+        assert calls(block.report().rows, library=solver) == 1
+        np.testing.assert_allclose(a, expected, atol=1e-10)
+        with coala.use(f"prefer:{library}") as block:
+            for _ in range(3):
+                np.testing.assert_allclose(a @ b, np.einsum("ij,j", expected, b), atol=1e-7)
+        assert calls(block.report().rows, device=DEVICES[library]) == 3
+
+
+@pytest.mark.parametrize("program", [around_solvers, through_solvers])
+def test_operands_stay_once_a_solver_has_run(device_library, program):
     solver = "cusolver" if device_library == "cublas" else "openblas-serial"
-    in_new_process(around_solvers, device_library, solver)
+    in_new_process(program, device_library, solver)
 
 
 def driver_loaded_first():
