@@ -32,7 +32,7 @@ def bounded_network(sizes: Array, output_bias: float, units: Array) -> Network:
 
 
 def terms_of(operation: Operation, values: Array) -> Array:
-    """What a task's time may be proportional to. The first is its flops."""
+    """What a task's time may be proportional to."""
     count, rows = len(operation.sizes), []
     for row in values.astype(int).tolist():
         sizes, options = row[:count], row[count:]
@@ -42,6 +42,17 @@ def terms_of(operation: Operation, values: Array) -> Array:
             rows.append([flops, *(flops * (np.log2(features) + 0.01)), *features[:2], 1])
         else:
             rows.append([flops, flops ** (2 / 3), elements, min(sizes[:2]), *sizes, 1])
+    return np.array(rows)
+
+
+def planning_terms_of(operation: Operation, values: Array) -> Array:
+    """The same for making a transform's plan. That takes tables for each length and kernels for
+    each kind of pass, however many points pass through them."""
+    count, rows = len(operation.sizes), []
+    for row in values.astype(int).tolist():
+        _, longest, *kinds = operation.features_of(row[:count], row[count:])
+        awkwardness, stride = np.log2(kinds) + 0.01
+        rows.append([longest, longest * awkwardness, awkwardness, stride, 1])
     return np.array(rows)
 
 

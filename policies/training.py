@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from ..routines.operation import Operation
 from .network import LANES, Network
 from .sparse import Array, bounded_network, fit_hinges, fit_trend, terms_of
+
+Terms = Callable[[Operation, Array], Array]
 
 _UNITS = 3 * LANES
 _FOLDS = 5
@@ -37,6 +40,13 @@ def features_of(operation: Operation, values: Array) -> Array:
         operation.features_of(row[:count], row[count:]) for row in values.astype(int).tolist()
     ]
     return np.hstack([np.log2(magnitudes), values[:, count:] != 0])
+
+
+def flops_of(operation: Operation, values: Array) -> Array:
+    count = len(operation.sizes)
+    return np.array(
+        [operation.flops(row[:count], row[count:]) for row in values.astype(int).tolist()]
+    )
 
 
 def log_utilisation(network: Network, features: Array) -> Array:
@@ -79,25 +89,26 @@ def _fit_by_descent(features: Array, targets: Array, size_count: int) -> Network
 
 
 class _Samples:
-    def __init__(self, operation: Operation, values: Array, rates: Array, landmarks: Array) -> None:
+    def __init__(
+        self, operation: Operation, values: Array, rates: Array, landmarks: Array, terms: Terms
+    ) -> None:
         self.size_count = len(operation.features or operation.sizes)
         self.features, self.rates = features_of(operation, values), rates
         self.peak = float(rates.max()) * 1.1
         self.targets = np.log2(rates / self.peak)
         self.by_descent = is_slow_to_train(operation, len(rates))
         if not self.by_descent:
-            self.terms, far_terms = terms_of(operation, values), terms_of(operation, landmarks)
-            is_near = far_terms[:, 0] <= self.terms[:, 0].max()
-            self.far_terms = np.vstack([self.terms, far_terms[is_near]])
-            far_features = features_of(operation, landmarks)[is_near]
-            self.far_features = np.vstack([self.features, far_features])
+            self.flops, self.terms = flops_of(operation, values), terms(operation, values)
+            far = np.vstack([values, landmarks[flops_of(operation, landmarks) <= self.flops.max()]])
+            self.far_flops, self.far_terms = flops_of(operation, far), terms(operation, far)
+            self.far_features = features_of(operation, far)
 
     def fit(self, chosen: NDArray[np.bool_]) -> Network:
         features, targets = self.features[chosen], self.targets[chosen]
         if self.by_descent:
             return _fit_by_descent(features, targets, self.size_count)
-        costs = fit_trend(self.terms[chosen], self.terms[chosen, 0] / self.rates[chosen])
-        trend = np.log2(self.far_terms[:, 0] / (self.far_terms @ costs) / self.peak).clip(max=0)
+        costs = fit_trend(self.terms[chosen], self.flops[chosen] / self.rates[chosen])
+        trend = np.log2(self.far_flops / (self.far_terms @ costs) / self.peak).clip(max=0)
         return fit_hinges(features, targets, self.far_features, trend, self.size_count)
 
     def fit_without_spikes(self) -> tuple[Network, NDArray[np.bool_]]:
@@ -111,19 +122,25 @@ def fit_network(
     operation: Operation, values: Array, rates: Array, landmarks: Array
 ) -> tuple[Network, float]:
     """The network and the peak that `train` gives, without their accuracy."""
-    samples = _Samples(operation, values, rates, landmarks)
+    samples = _Samples(operation, values, rates, landmarks, terms_of)
     return samples.fit_without_spikes()[0], samples.peak
 
 
 def train(
-    operation: Operation, values: Array, rates: Array, landmarks: Array, deadline: float
+    operation: Operation,
+    values: Array,
+    rates: Array,
+    landmarks: Array,
+    deadline: float,
+    terms: Terms = terms_of,
 ) -> Fit:
     """Learns from each sample's sizes and options, and its flops a second.
 
     The landmarks are shapes from all over, at which a network with few samples follows their trend.
+    That is a sum of the terms.
     The accuracy is cross-validated, over as many folds as there is time for, and counts spikes.
     """
-    samples = _Samples(operation, values, rates, landmarks)
+    samples = _Samples(operation, values, rates, landmarks, terms)
     network, is_sound = samples.fit_without_spikes()
     measured, predicted = np.empty(0), np.empty(0)
     for fold in range(_FOLDS):

@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from coala._calibration.learn import landmarks_of
+from coala._calibration.learn import landmarks_of, model_of
+from coala._calibration.measure import Measurements
 from coala._calibration.shapes import Shape, growing_squares, random_shapes
+from coala._profile import Sample
+from coala._survey import Place
 from coala.policies.training import features_of, log_utilisation, train
 from coala.routines.table import OPERATIONS
 
@@ -79,3 +82,22 @@ def test_a_few_samples_with_a_spike_give_sane_times(name):
     assert (np.diff(predicted(growing)) > 0).all()
     unseen = list(islice(random_shapes(operation, random.Random(2)), 200))
     assert np.median(abs(np.log2(predicted(unseen) / seconds_on_a_gpu(unseen)))) < 0.3
+
+
+def test_the_planning_of_a_large_transform_does_not_grow_with_its_points():
+    """As in cuFFT, which compiles a kernel for some plans, and is sampled on few large ones."""
+    operation, generator = OPERATIONS["zfft"], random.Random(0)
+    shapes = [each for each in islice(random_shapes(operation, generator), 80) if each.flops < 1e8]
+    shapes += islice(growing_squares(operation), 7)
+    samples = [
+        Sample(each.sizes + each.options, each.flops, 1e-3, 0.15 if each.sizes[1] > 1 else 0.002)
+        for each in shapes
+    ]
+    place = Place("cufft", "cuda:0", "", "", is_cpu=False)
+    measurements = Measurements(place, samples={"zfft": samples}, first_seconds={"zfft": 0})
+    model = model_of(measurements, "zfft", None, 0)
+    cube = Shape(operation, [256, 256, 256, 1, 1], [0, 0])
+    assert cube.flops < max(each.flops for each in shapes) * 1.1
+    features = features_of(operation, np.array([cube.sizes + cube.options], float))
+    seconds = cube.flops / (model.planning_peak * 2 ** log_utilisation(model.planning, features))
+    assert 0.05 < seconds < 0.45

@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from .._children import die_with_parent
 from .._profile import ANY_FLOPS, MOST_SAMPLES, Bus, BusPoint, Model, Profile
 from .._survey import Place
-from ..policies.sparse import Array
-from ..policies.training import Fit, is_slow_to_train, train
+from ..policies.sparse import Array, planning_terms_of, terms_of
+from ..policies.training import Fit, Terms, is_slow_to_train, train
 from ..routines.table import OPERATIONS
 from . import FEWEST_SAMPLES
 from .borrow import with_borrowed
@@ -61,18 +61,19 @@ def model_of(measurements: Measurements, name: str, old: Model | None, seconds: 
     both = [*(old.samples if old else ()), *measurements.samples[name]]
     samples = list({tuple(sample.values): sample for sample in both}.values())[-MOST_SAMPLES:]
 
-    def fitted(times: list[float]) -> Fit:
+    def fitted(times: list[float], terms: Terms) -> Fit:
         return train(
             OPERATIONS[name],
             values=np.array([sample.values for sample in samples], dtype=float),
             rates=np.array([sample.flops for sample in samples]) / times,
             landmarks=landmarks_of(name),
             deadline=time.monotonic() + seconds,
+            terms=terms,
         )
 
-    fit = fitted([sample.seconds for sample in samples])
+    fit = fitted([sample.seconds for sample in samples], terms_of)
     planning_times = [sample.planning_seconds for sample in samples]
-    planning = fitted(planning_times) if all(planning_times) else None
+    planning = fitted(planning_times, planning_terms_of) if all(planning_times) else None
     first, most_flops = measurements.first_seconds[name], max(sample.flops for sample in samples)
     return Model(
         operation=name,
