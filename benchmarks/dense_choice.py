@@ -27,6 +27,7 @@ HOST_TRIAL_CALLS, DEVICE_TRIAL_CALLS, DEVICE_TRIAL_SECONDS = 12, 1000, 1.5
 def add_options(parser):
     help_text = "limits `choice` to these families, with the shapes of a full run"
     parser.add_argument("--only", nargs="+", choices=FAMILIES, metavar="FAMILY", help=help_text)
+    parser.add_argument("--shapes", type=int, default=SHAPES, help="of each family in `choice`")
 
 
 def policy_for(name):
@@ -83,7 +84,7 @@ def repeat(call, function, times, chosen):
     return [median(runs) for runs in turns.values()]
 
 
-def score_family(operation, blas, libraries):
+def score_family(operation, blas, libraries, count):
     """Its row of the table, and a score and a line for each first choice and repeated call."""
     generator = np.random.default_rng([SEED, *operation.family.encode()])
     function = blas.function(operation, hooked=True)
@@ -92,7 +93,7 @@ def score_family(operation, blas, libraries):
         for library in libraries:
             library_of(warming, function, f"prefer:{library}")
     firsts, repeats, on_host, on_gpu, short = [], [], [], 0, []
-    for _ in range(SHAPES):
+    for _ in range(count):
         call = Call(operation, *random_shape(operation, generator), blas, generator)
         times, chosen = race(call, function, libraries)
         best, own = min(times.values()), times.get(chosen, times["host"])
@@ -124,7 +125,7 @@ def choice(options):
         if options.only and operation.family not in options.only:
             continue
         libraries = [*serial, "cusolver" if operation.level is Level.LAPACK else "cublas"]
-        row, firsts, repeats = score_family(operation, blas, libraries)
+        row, firsts, repeats = score_family(operation, blas, libraries, options.shapes)
         rows.append(row)
         all_firsts += firsts
         all_repeats += repeats
@@ -132,4 +133,4 @@ def choice(options):
     for title, scored, count in (("choices", all_firsts, 60), ("repeated calls", all_repeats, 20)):
         print(f"The worst {title}:", *(f"  {line}" for _, line in sorted(scored)[:count]), sep="\n")
     headings = [">best / chosen", ">best / host", ">on the GPU", ">best / repeated", ">repeated"]
-    print(table([f"{SHAPES} shapes each", *headings], rows))
+    print(table([f"{options.shapes} shapes each", *headings], rows))

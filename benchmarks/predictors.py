@@ -34,6 +34,7 @@ MOST_TIME_LOST, LEAST_DEVICE_ACCURACY = 0.02, 0.98
 SMALLEST_VOLUME = 32**3  # up to which no predictor is asked
 # A routine that nobody picks is not timed if it is predicted to be this far behind, and this slow.
 HOPELESS, LONG_SECONDS = 4, 0.001
+AGAIN = "a second timing"  # which shows how much of the errors is the machine's noise
 
 FORECASTING = """
 import json, sys
@@ -147,7 +148,7 @@ def report(contest, values, choices, best, times, is_timed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=75, help="for timing the shapes")
+    parser.add_argument("--seconds", type=float, default=75, help="for each timing of the shapes")
     options = parser.parse_args()
     describe_machine()
     profile, path = saved_profile()
@@ -160,7 +161,11 @@ def main():
         best = best_usable(compare(contest, usable, pool, lambda *_: None)).name
     values = unseen_values(contest)
     choices = {name: choices_of(name, profile, path, contest, values) for name in names}
-    report(contest, values, choices, best, *time_shapes(contest, values, choices, options.seconds))
+    times, is_timed = time_shapes(contest, values, choices, options.seconds)
+    again, was_timed = time_shapes(contest, values, choices, options.seconds)
+    count = min(len(times), len(again))
+    choices[AGAIN] = np.where(was_timed, again, np.inf).argmin(axis=1)
+    report(contest, values, choices, best, times[:count], is_timed[:count])
 
 
 if __name__ == "__main__":
