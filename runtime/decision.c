@@ -7,6 +7,7 @@
 #include "keep.h"
 #include "occupancy.h"
 #include "process.h"
+#include "spinning.h"
 #include "standing.h"
 #include "text.h"
 
@@ -88,8 +89,11 @@ static int64_t rent_of(const struct coala_decision *decision) {
 static uint8_t occasion_of(struct coala_decisions *decisions, int64_t now) {
     bool has_paused = now - decisions->last_task > COALA_IDLE_AFTER && coala_has_used_device;
     decisions->last_task = now;
+    if (!coala_policy()->counts_queues)
+        return COALA_AFTER_PAUSE * has_paused;
+    coala_note_caller(now);
     return COALA_AFTER_PAUSE * has_paused |
-           COALA_AMONG_OTHERS * (coala_policy()->counts_queues && coala_others_have_booked());
+           COALA_AMONG_OTHERS * (coala_other_callers() || coala_others_bookings() > 0);
 }
 
 struct coala_decision *coala_decide(struct coala_decisions *decisions,
@@ -108,6 +112,13 @@ struct coala_decision *coala_decide(struct coala_decisions *decisions,
     if (decision->upload && streak + 2 > decision->upload / rent_of(decision)) {
         task->whereabouts.is_repaid = true;
         decision = recall(decisions, original, where, task, excuse, now);
+    }
+    if (decision->worth_spinning) {
+        if (coala_spinning_is_repaid(decision->worth_spinning, *now)) {
+            task->whereabouts.occasion |= COALA_MAY_SPIN;
+            decision = recall(decisions, original, where, task, excuse, now);
+        }
+        coala_spinning_begins_at(*now + decision->predicted);
     }
     struct coala_routine *awaited = decision->awaited;
     if (awaited && awaited->library->fft && awaited->state == COALA_READY)

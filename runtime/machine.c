@@ -67,14 +67,18 @@ void coala_allowed_cpus(cpu_set_t *allowed) {
         closedir(threads);
 }
 
+static int count_cpus(void) {
+    cpu_set_t allowed;
+    coala_allowed_cpus(&allowed);
+    /* The set is empty on a machine with more CPUs than it has room for. */
+    return CPU_COUNT(&allowed) ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
+
 int coala_thread_limit(void) {
     /* In the order in which OpenBLAS reads them. */
     static const char *const variables[] = {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS",
                                             "OMP_NUM_THREADS"};
-    cpu_set_t allowed;
-    coala_allowed_cpus(&allowed);
-    /* The set is empty on a machine with more CPUs than it has room for. */
-    int cpus = CPU_COUNT(&allowed) ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+    int cpus = count_cpus();
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         const char *value = getenv(variables[i]);
         long limit = value ? strtol(value, NULL, 10) : 0;
@@ -87,4 +91,9 @@ int coala_thread_limit(void) {
 int coala_cores(void) {
     static _Atomic int cores;
     return cores ? cores : (cores = coala_thread_limit());
+}
+
+int coala_spare_cpus(void) {
+    static _Atomic int cpus;
+    return (cpus ? cpus : (cpus = count_cpus())) - coala_cores();
 }

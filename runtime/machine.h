@@ -19,4 +19,7 @@ COALA_EXPORT int coala_thread_limit(void);
 /* The same as it was when first asked for, which is quick. */
 int coala_cores(void);
 
+/* How many more CPUs than that we may run on. It is quick too. */
+int coala_spare_cpus(void);
+
 #endif

@@ -61,8 +61,30 @@ void coala_unbook(struct coala_booking booking) {
     enter(booking, -1);
 }
 
-bool coala_others_have_booked(void) {
-    return bookings > own.tasks;
+int coala_others_bookings(void) {
+    return bookings - own.tasks;
+}
+
+/* Threads are counted in windows of 67 ms. A race miscounts one window. */
+static _Atomic int64_t window;
+static _Atomic int callers, earlier_callers;
+static _Thread_local int64_t own_window;
+
+void coala_note_caller(int64_t now) {
+    int64_t current = now >> 26, last = window;
+    if (own_window == current)
+        return;
+    if (last < current && atomic_compare_exchange_strong(&window, &last, current)) {
+        int count = atomic_exchange(&callers, 0);
+        earlier_callers = last == current - 1 ? count : 0;
+    }
+    own_window = current;
+    callers++;
+}
+
+int coala_other_callers(void) {
+    int count = callers > earlier_callers ? callers : earlier_callers;
+    return count > 1 ? count - 1 : 0;
 }
 
 struct coala_queue coala_queue_of(struct coala_device *device) {

@@ -48,7 +48,13 @@ struct coala_booking {
 struct coala_booking coala_book(struct coala_device *device, int64_t predicted, int abreast);
 void coala_unbook(struct coala_booking booking);
 
-bool coala_others_have_booked(void);
+/* On all devices. */
+int coala_others_bookings(void);
+
+/* Notes that this thread has a task. The others that have had one of late are taken to need a core
+ * between their tasks too. */
+void coala_note_caller(int64_t now);
+int coala_other_callers(void);
 
 /* What other threads have booked. */
 struct coala_queue {

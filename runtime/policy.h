@@ -32,6 +32,10 @@ struct coala_decision {
     int64_t saving, opening, upload;
     struct coala_routine *awaited; /* null unless it is for one of the first two */
 
+    /* For how long a pool could spin on what its threads would save. Once such tasks have repaid
+     * that, the policy is asked again and told so. */
+    int64_t worth_spinning;
+
     struct coala_counts *row; /* in the trace; the probe's own */
 };
 

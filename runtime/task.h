@@ -8,9 +8,10 @@
 
 /* The bits of an occasion: what else is so when a task is decided. */
 enum {
-    COALA_HAS_LOOKED = 1,  /* the rest of the whereabouts is known */
-    COALA_AFTER_PAUSE = 2, /* its thread has had no task for so long that a GPU may be idle */
-    COALA_AMONG_OTHERS = 4 /* other threads' tasks are under way, and the policy counts them */
+    COALA_HAS_LOOKED = 1,   /* the rest of the whereabouts is known */
+    COALA_AFTER_PAUSE = 2,  /* its thread has had no task for so long that a GPU may be idle */
+    COALA_AMONG_OTHERS = 4, /* other threads have tasks too, and the policy counts them */
+    COALA_MAY_SPIN = 8      /* tasks come often enough to repay a pool's spinning between them */
 };
 
 /* What is believed of where the operands lie. Like a shape, it can be hashed. */

@@ -2,11 +2,12 @@
  * way, and holds those up least. With no such work it is "fastest". */
 #include "choice.h"
 #include "machine.h"
+#include "spinning.h"
 
 /* Below so many nanoseconds, a forecast for each call would cost over a few percent. */
 enum { SHORT_TASK = 50000 };
-/* Libraries keep shorter tasks on the calling thread. */
-enum { LEAST_ON_THREADS = 15000 };
+/* About what Linux gives a thread before another has the core. */
+enum { TIME_SLICE = 4000000 };
 
 /* A device that is the processor itself has no cores to offer that the host has not. */
 static struct coala_device *queue_for(struct coala_device *device) {
@@ -17,17 +18,30 @@ static struct coala_device *queue_for(struct coala_device *device) {
     return device;
 }
 
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* The host's cores are shared out among all tasks at once, and among threads that are between
+ * tasks. So a task also pays for holding those up. */
+static int64_t on_shared_cores(const struct coala_candidate *candidate, int64_t time) {
+    struct coala_queue queue = coala_queue_of(&coala_host);
+    int booked = coala_others_bookings(), callers = coala_other_callers();
+    int between = callers > booked ? callers - booked : 0;
+    bool wakes_pool = coala_wakes_pool(candidate);
+    /* A pool waits for its last worker, which has to wait for a core. */
+    int64_t waiting = wakes_pool && booked + between > coala_spare_cpus() ? TIME_SLICE : 0;
+    int64_t work = time / candidate->abreast + waiting;
+    int64_t end = work + least(queue.work, work * queue.tasks);
+    /* A caller that waits for the pool spins on a core meanwhile. */
+    int64_t spinning = wakes_pool * queue.work / coala_cores();
+    return (end > time ? end : time) + work * (queue.tasks + between) + spinning * queue.tasks;
+}
+
 static int64_t with_queue(const struct coala_candidate *candidate, int64_t time) {
     struct coala_device *device = queue_for(candidate->routine->device);
-    struct coala_queue queue = coala_queue_of(device);
-    int64_t work = time / candidate->abreast, end = queue.work + work;
-    end = end > time ? end : time;
-    if (device->kind)
-        return end;
-    /* A device takes tasks in turn, but the host's cores are shared out among all at once. And a
-     * caller that waits for a library's pool of threads spins on a core meanwhile. */
-    bool spins = candidate->has_threads && time > LEAST_ON_THREADS;
-    return end + (work + spins * queue.work / coala_cores()) * queue.tasks;
+    return device == &coala_host ? on_shared_cores(candidate, time)
+                                 : coala_queue_of(device).work + time;
 }
 
 static void choose(const struct coala_policy *policy, const struct coala_original *original,

@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def test_throughput_counts_what_other_threads_have_queued(device, rival, is_cpu)
     models = [made_up.model(*each) for each in speeds.items()]
     made_up.save(made_up.profile(models, [replace(made_up.bus("clblast"), is_cpu=is_cpu)]))
     outcome = python(f"""
+        import time
         from threading import Event, Thread
         import numpy as np
         import coala
@@ -61,17 +63,42 @@ def test_throughput_counts_what_other_threads_have_queued(device, rival, is_cpu)
 
         policy = "throughput"
         print(where(64))
+        time.sleep(0.14)  # after which a thread no longer counts
         (other := Thread(target=where, args=[80])).start()
-        has_begun.wait()
+        assert has_begun.wait(100)
         print(where(65))
         policy = "fastest"
         print(where(66))
         may_end.set()
         other.join()
+        time.sleep(0.14)
         policy = "throughput"
         print(where(67))
     """)
     assert outcome.out.split() == ["mine", "mine" if is_cpu else rival, "mine", "mine"]
+
+
+def among_idle_threads():
+    def where(n):
+        a, b = np.random.default_rng(n).integers(-9, 9, (2, n, n)).astype(float)
+        with package.use("throughput") as run:
+            assert np.array_equal(a @ b, np.einsum("ik,kj", a, b))
+        return run.report().rows[0]["library"]
+
+    assert where(50) == "openblas"
+    with ThreadPoolExecutor(1) as pool:
+        # Only threads that have had a task of late count, and this machine may stall.
+        after_others = (pool.submit(where, 8).result() and where(n) for n in range(51, 56))
+        assert "openblas-serial" in after_others
+    time.sleep(0.14)
+    assert where(56) == "openblas"
+
+
+def test_throughput_leaves_cores_to_threads_that_are_between_tasks():
+    """The pool would take 0.25 ms, and one thread 1 ms."""
+    models = [made_up.model("openblas", 1e9), made_up.model("openblas-serial", 2.5e8)]
+    made_up.save(made_up.profile(models))
+    in_new_process(among_idle_threads)
 
 
 @pytest.mark.parametrize(("speed", "watts", "where"), [(2e6, 900, "host"), (0.8e6, 2, "device")])
@@ -89,6 +116,29 @@ def test_energy_and_speed_may_disagree(products, device_library, speed, watts, w
         "predicted to use the least energy",
     )
     assert products("frozen", 40).rows[0]["device"] != row["device"]
+
+
+@pytest.mark.parametrize(
+    ("warm", "serial", "sizes", "on_pool"),
+    [
+        (50, 3e6, [40, "pause", 41, "pause", 42], 0),
+        (50, 3e6, [80], 1),
+        (1, 6.4e4, [40, 41], 0),
+        (1, 6.4e4, [40, 41, 42], 1),
+    ],
+    ids=["rare", "large", "too few", "enough in a row"],
+)
+def test_energy_wakes_a_pool_only_if_that_repays_its_spinning(
+    products, warm, serial, sizes, on_pool
+):
+    """A whole spin takes 5 J, and the pool saves under 2.5 J on a product of about 40."""
+    models = [made_up.model("openblas", 1e7), made_up.model("openblas-serial", serial)]
+    power = _profile.Power("host", "RAPL", 1, warm, warm + 50)
+    made_up.save(made_up.profile(models, powers=[power]))
+    outcome = products("energy", *sizes)
+    others = len(set(sizes) - {"pause"}) - on_pool
+    assert outcome.calls(library="openblas") == on_pool
+    assert outcome.calls(library="openblas-serial", reason="would go on spinning") == others
 
 
 def test_watts_that_are_given_are_an_estimate(products):
