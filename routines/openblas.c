@@ -13,6 +13,12 @@ static size_t overreach(const struct coala_task *task, const struct coala_operan
     return is_zhemv && operand->written ? 64 : 0;
 }
 
+/* Its LU calls itself up to ten deep, with half a megabyte for each. */
+static size_t stack_on_threads(const struct coala_task *task) {
+    enum coala_family family = task->operation->family;
+    return family == COALA_GETRF || family == COALA_GESV ? 6 << 20 : 0;
+}
+
 static struct coala_host_library host = {
     .prefix = "scipy_",
     .getter = "openblas_get_num_threads",
@@ -20,6 +26,7 @@ static struct coala_host_library host = {
     /* It has work buffers for 128 threads, its own among them, and complains when they run out. */
     .most_callers = 32,
     .overreach = overreach,
+    .stack_on_threads = stack_on_threads,
 };
 
 static const char *declines(const struct coala_task *task) {

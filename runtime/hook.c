@@ -33,11 +33,21 @@ static void *resolve(const struct coala_hook *hook, struct coala_module module, 
     return address ? address : coala_likely_binding(hook, is_lasting);
 }
 
+/* numpy's own, which has 64-bit integers. */
+static struct coala_file wide_openblas = {
+    .names = (const char *[]){"@/numpy.libs/libscipy_openblas64_*", NULL},
+    .imports = (const struct coala_import[]){{0}}};
+
 /* For a program that looked a BLAS name up at run time, found ours, and has no BLAS of its own. */
 static void *bundled(const struct coala_hook *hook) {
+    if (strstr(hook->symbol, "64_"))
+        return coala_load_alone(&wide_openblas)
+                   ? NULL
+                   : coala_lookup(wide_openblas.handle,
+                                  coala_text("scipy_%s64_", hook->entry->name));
     const struct coala_library *library = coala_library_named("openblas");
     struct coala_routine *routine = coala_routine_of(library, &coala_host, hook->entry->operation);
-    if (!routine || coala_routine_open(routine) || strstr(hook->symbol, "64_"))
+    if (!routine || coala_routine_open(routine))
         return NULL;
     return coala_lookup(library->file->handle, coala_text("scipy_%s", hook->entry->name));
 }

@@ -9,6 +9,7 @@
 #include "policy.h"
 #include "pool.h"
 #include "refusal.h"
+#include "stack.h"
 #include "text.h"
 
 /* OpenBLAS's handler for fork joins its threads, and hangs if they are at work. So tasks hold this
@@ -135,6 +136,9 @@ const char *coala_host_run(const struct coala_routine *routine, const struct coa
     const struct coala_library *library = routine->library;
     if (!has_margins(library->host, task))
         return coala_refusals[COALA_NO_MARGIN];
+    if (!library->is_serial && library->host->stack_on_threads &&
+        !coala_has_stack(library->host->stack_on_threads(task)))
+        return coala_refusals[COALA_NO_STACK];
     if (!library->is_serial && !first_pool)
         first_pool = library;
     const char *problem = coala_refusals[COALA_CROWDED];

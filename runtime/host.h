@@ -14,6 +14,8 @@ struct coala_host_library {
     int most_callers;        /* at once; 0 for any number */
     /* Null, or how many bytes its kernels may read past the end of an operand. */
     size_t (*overreach)(const struct coala_task *task, const struct coala_operand *operand);
+    /* Null, or the stack that a task takes on threads, if that is more than usual. */
+    size_t (*stack_on_threads)(const struct coala_task *task);
 
     /* The rest starts out zero. */
     int (*get_threads)(void);

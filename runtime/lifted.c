@@ -9,6 +9,7 @@
 #include "policy.h"
 #include "process.h"
 #include "race.h"
+#include "stack.h"
 #include "text.h"
 #include "trace.h"
 
@@ -69,22 +70,6 @@ static const struct lender *lender_of(struct coala_site *site, struct lifted *li
     return *place = lender;
 }
 
-/* Loops need no stack, but the loader and the libraries do. A coroutine's has no known size. */
-static bool has_stack(void) {
-    enum { NEEDED = 128 << 10 };
-    static _Thread_local struct coala_range stack;
-    pthread_attr_t attributes;
-    if (!stack.start && pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        void *start;
-        size_t bytes;
-        pthread_attr_getstack(&attributes, &start, &bytes);
-        pthread_attr_destroy(&attributes);
-        stack = (struct coala_range){start, (char *)start + bytes};
-    }
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    return here < (uintptr_t)stack.end && here > (uintptr_t)stack.start + NEEDED;
-}
-
 static bool has_finite_output(const struct coala_product *product) {
     coala_held_touch(coala_operand_range(&product->output), COALA_READS);
     return coala_operand_is_finite(&product->output, product->output.element_bytes);
@@ -130,8 +115,8 @@ static const char *weigh(struct lifted *lifted, struct attempt *attempt) {
 
 /* Why the loops have to do it after all. */
 static const char *run(struct lifted *lifted, const struct attempt *attempt) {
-    if (!has_stack())
-        return "its thread has too little stack for a library";
+    if (!coala_has_stack(COALA_USUAL_STACK))
+        return coala_short_stack;
     struct coala_product product;
     const char *excuse =
         coala_nest_arrange(&product, lifted->operation, attempt->starts, attempt->nest);

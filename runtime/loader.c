@@ -1,5 +1,6 @@
 #include "loader.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
@@ -38,6 +39,20 @@ bool coala_is_loaded(const struct coala_file *file) {
     return loaded_handle(file) != NULL;
 }
 
+/* Replaces a star at the end of a path by the rest of a file's name. */
+static const char *completed(char path[PATH_MAX]) {
+    char *name = strrchr(path, '/') + 1;
+    size_t length = strlen(name) - 1;
+    DIR *folder =
+        name[length] == '*' ? opendir(coala_text("%.*s", (int)(name - path), path)) : NULL;
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (strncmp(entry->d_name, name, length) == 0)
+            snprintf(name, (size_t)(path + PATH_MAX - name), "%s", entry->d_name);
+    if (folder)
+        closedir(folder);
+    return path;
+}
+
 /* Opens `below` in the first of some folders, separated by colons, that has it. */
 static void *open_below(const char *folders, const char *below, const char **problem) {
     while (folders && *folders) {
@@ -45,7 +60,7 @@ static void *open_below(const char *folders, const char *below, const char **pro
         int length = (int)strcspn(folders, ":");
         if (*folders == '/' &&
             snprintf(path, sizeof path, "%.*s%s", length, folders, below) < PATH_MAX &&
-            access(path, F_OK) == 0) {
+            access(completed(path), F_OK) == 0) {
             void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
             if (handle)
                 return handle;

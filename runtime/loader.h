@@ -11,7 +11,8 @@ struct coala_import {
 
 struct coala_file {
     /* Tried in order. A name that begins "$NAME/" lies under that environment variable's folder,
-     * and one that begins "@/" under a folder of Python packages. Ends with null. */
+     * and one that begins "@/" under a folder of Python packages. Those may end in a star.
+     * Ends with null. */
     const char *const *names;
     const struct coala_import *imports; /* ends with a null name */
     void *_Atomic handle;               /* once loaded */

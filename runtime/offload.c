@@ -271,9 +271,32 @@ static void run_on_device(struct coala_offload *offload) {
     }
 }
 
+/* The imaginary parts of a Hermitian matrix's diagonal need not be set. Several libraries multiply
+ * them by zero all the same. */
+static bool has_unset_diagonal(const struct coala_task *task) {
+    const struct coala_operation *operation = task->operation;
+    if (operation->level >= COALA_LAPACK || strncmp(operation->name + 1, "he", 2) != 0)
+        return false;
+    for (const struct coala_operand *each = task->operands;
+         each < task->operands + operation->operand_count; each++)
+        if (each->triangle && each->read && each->host) {
+            struct coala_operand parts = {.host = each->host + operation->real_bytes,
+                                          .rows = 1,
+                                          .columns = each->columns,
+                                          .leading = 2 * (each->leading + 1),
+                                          .element_bytes = operation->real_bytes};
+            return !coala_operand_is_finite(&parts, operation->real_bytes);
+        }
+    return false;
+}
+
 void coala_offload_run(struct coala_offload *offload) {
     struct coala_device *device = offload->routine->device;
     const struct coala_library *library = offload->routine->library;
+    if (has_unset_diagonal(&offload->task)) {
+        offload->problem = coala_refusals[COALA_NOT_FINITE];
+        return;
+    }
     /* Exit must not wait for a user's routine, since Python ends the threads that are in one. */
     if (library->users) {
         offload->problem = library->run(offload->routine, &offload->task, NULL);

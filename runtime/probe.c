@@ -15,6 +15,7 @@
 #include "pass.h"
 #include "process.h"
 #include "python.h"
+#include "stack.h"
 #include "trace.h"
 
 /* Waiting for Python's lock to learn a line number can take 5 ms, which only such a task hides. */
@@ -86,6 +87,8 @@ static bool capture(struct thread *thread) {
     struct coala_call *call = &thread->call;
     const struct coala_original *original = call->original;
     const char *excuse = original->blas->excuse ? original->blas->excuse : read_task(call);
+    if (!excuse && !coala_has_stack(COALA_USUAL_STACK))
+        excuse = coala_short_stack;
     bool is_recorded = coala_trace_is_on();
     call->is_excused = excuse != NULL;
     /* BLAS promises that a NaN in the inputs does not matter then, but OpenBLAS's kernels for small

@@ -11,6 +11,7 @@ const char *const coala_refusals[COALA_REFUSALS] = {
     [COALA_NO_SCRATCH] = "its scratch space would be too large",
     [COALA_CROWDED] = "too many threads are in it at once",
     [COALA_NO_MARGIN] = "it reads past an operand, where there may be no memory",
+    [COALA_NO_STACK] = "it needs more stack than the thread has left",
     [COALA_NO_PLAN] = "it could make no plan for these lengths and this layout",
     [COALA_MEMORY_LIMIT] = "it would end the program on reaching the ulimit on memory",
     [COALA_DECLINED] = "it has declined the task",

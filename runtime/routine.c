@@ -181,6 +181,13 @@ const char *coala_count_devices(const struct coala_device_kind *kind, int *count
     return problem;
 }
 
+const char *coala_load_alone(struct coala_file *file) {
+    pthread_mutex_lock(&opening);
+    const char *problem = coala_load(file);
+    pthread_mutex_unlock(&opening);
+    return problem;
+}
+
 int coala_count_places(const struct coala_library *library) {
     struct coala_file *file = library->file;
     if (library->users)

@@ -55,6 +55,9 @@ void coala_routine_open_in_background(struct coala_routine *routine, const struc
 /* How many devices of a kind this machine has. */
 const char *coala_count_devices(const struct coala_device_kind *kind, int *count);
 
+/* coala_load, for a file that belongs to no routine. */
+const char *coala_load_alone(struct coala_file *file);
+
 /* On how many devices a library is to be had. The first time, this loads it and its driver. */
 int coala_count_places(const struct coala_library *library);
 

@@ -125,11 +125,14 @@ static struct coala_range tail_of(struct coala_range range) {
 }
 
 const char *coala_watch_begin(struct coala_watch *watch, struct coala_range range) {
+    struct coala_range pages = coala_pages_within(range);
+    if (pages.start >= pages.end) /* a large stack's matrices may overlap */
+        return "it covers no whole page";
     /* Registering a part would split a mapping, and then the program's mremap of it would fail. */
     struct coala_range mappings;
     const char *obstacle = coala_watch_problem();
     if (obstacle || (!coala_pool_block_of(range, &mappings) &&
-                     (obstacle = coala_own_mappings(coala_pages_within(range), &mappings))))
+                     (obstacle = coala_own_mappings(pages, &mappings))))
         return obstacle;
     struct uffdio_register request = {.range = as_kernel_range(mappings),
                                       .mode = UFFDIO_REGISTER_MODE_WP};

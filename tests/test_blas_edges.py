@@ -79,6 +79,18 @@ def test_an_increment_that_is_not_positive(relay, library, step):
     check_kept(relay, library, made(), made(), "an increment is negative or zero")
 
 
+@pytest.mark.parametrize("garbage", [np.nan, np.inf])
+def test_a_hermitian_diagonal_may_have_any_imaginary_parts(relay, library, garbage):
+    def made():
+        tasks = every_call(lambda operation: operation.name[1:3] == "he")
+        for task in tasks:
+            (matrix,) = (task.views[each.name] for each in task.operation.operands if each.triangle)
+            matrix.imag[-1, -1] = garbage
+        return tasks
+
+    check_kept(relay, library, made(), made(), "an infinity or a NaN")
+
+
 def make_invalid_calls(relay_path, library):
     def made():
         tasks = every_call(lambda operation: operation.level > 1)
@@ -92,6 +104,9 @@ def make_invalid_calls(relay_path, library):
         for task in every_call(lambda operation: operation.options):
             task.letters = task.letters[:-1] + "?"
             task.options[task.operation.options[-1].name] = "?"
+            # The reference's cblas_sgemv then goes on with whatever letter its stack holds.
+            if (task.operation.family, task.convention) == ("gemv", "column-major"):
+                task.sizes = -1, *task.sizes[1:]
             tasks.append(task)
         return tasks
 

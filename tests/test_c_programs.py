@@ -9,6 +9,7 @@ import pytest
 from running import BLAS_DEVICES, COALA, DEVICES, coala, debian_blas, run
 
 OPENBLAS = ("-lopenblas",)
+REFERENCE_LAPACK = (*debian_blas("lapack/liblapack.so.3"), *debian_blas("blas/libblas.so.3"))
 
 
 def prefer(library, *command, **options):
@@ -139,6 +140,31 @@ def test_a_memory_limit_keeps_the_bundled_openblas_out(door):
     command = door("products.c", *debian_blas("blas/libblas.so.3"))
     outcome = prefer("openblas", "prlimit", "--as=100000000", *command, 300)
     assert (outcome.calls(library="blas", reason="ulimit"), outcome.err) == (1, "")
+
+
+@pytest.mark.parametrize("stack", [[32], [128], [8192, "coroutine"]], ids=str)
+def test_a_small_stack_keeps_calls_with_the_original(door, stack):
+    command = door("small_stack.c", *REFERENCE_LAPACK)
+    for library in ("clblast", "blis", "openblas"):
+        outcome = prefer(library, *command, *stack)
+        assert outcome.calls(reason="too little stack") == outcome.calls() >= 2
+    made_up.with_device("clblast", host=1e5, device=1e12)
+    assert run(*command, *stack).err == ""
+
+
+@pytest.mark.parametrize(("kib", "solved"), [(1024, 0), (8192, 1)])
+def test_a_threaded_solver_needs_a_large_stack(door, kib, solved):
+    command = door("small_stack.c", *REFERENCE_LAPACK)
+    outcome = prefer("openblas", *command, kib, OPENBLAS_NUM_THREADS=2)
+    assert outcome.calls(operation="dgemm", library="openblas") >= 1
+    assert outcome.calls(operation="dgesv", library="openblas") == solved
+    assert outcome.calls(operation="dgesv", reason="needs more stack") == 1 - solved
+
+
+def test_a_program_that_only_looks_for_a_blas(build):
+    program = build("optional_blas.c")
+    assert run(program).out == ""
+    assert coala("run", "--policy", "host", program).out == "14\n5\n3 1 2 2 0\n"
 
 
 def test_a_killed_program_leaves_its_counts(door):

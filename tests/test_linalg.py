@@ -176,6 +176,19 @@ def test_on_its_own_library_numpy_gets_the_same_bits(name, dtype):
     np.testing.assert_equal(results, function(a))
 
 
+@pytest.mark.parametrize("function", [np.linalg.det, np.linalg.slogdet])
+def test_on_its_own_library_a_determinant_raises_the_same_flags(function):
+    a = np.eye(260, dtype=complex)
+    a[:2, :2] = [[1e-200, 1e-200], [1e-300, 1]]
+    a[2:4, 2:4] = [[1, 1e-200], [1e-200, 1]]
+    with POOLS.limit(limits=1), np.errstate(under="raise"):
+        with pytest.raises(FloatingPointError):
+            function(a)
+        with coala.use("prefer:openblas") as run, pytest.raises(FloatingPointError):
+            function(a)
+    assert calls(run.report().rows, operation="zgetrf", library="openblas") == 1
+
+
 @pytest.mark.at_both_ends
 @pytest.mark.parametrize("name", SQUARE | ANY_SHAPE)
 def test_each_loop_once(name):

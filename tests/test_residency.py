@@ -428,3 +428,17 @@ def test_explain_knows_what_is_resident_and_pinned():
     assert transfer() == ("80.2 ms", False)
     assert transfer("pinned=a") == ("20.2 ms", False)
     assert transfer("Resident = A, x") == ("160 us", True)
+
+
+def test_a_large_stack_of_windows_within_one_page(device_library):
+    page = np.frombuffer(mmap.mmap(-1, 3 * mmap.PAGESIZE, mmap.MAP_PRIVATE))[520:1000]
+    windows = np.lib.stride_tricks.as_strided(page, (200, 16, 16), (8, 128, 8))
+    b = integers(16, 16)
+    for _ in range(3):
+        page[...] = integers(len(page))
+        with coala.use(f"prefer:{device_library}") as block:
+            results = [windows @ b for _ in range(4)]
+        assert (results == np.einsum("sik,kj->sij", windows, b)).all()
+        assert calls(block.report().rows, device=DEVICES[device_library]) == 4
+    if can_track():
+        assert calls(block.report().rows, reason="covers no whole page")

@@ -81,12 +81,16 @@ static void run_on_original(void *argument) {
     bool is_done = false;
     if (task->operands[0].rows >= SHORTEST_SIDE_ON_HOST &&
         task->operands[0].columns >= SHORTEST_SIDE_ON_HOST && !coala_policy()->is_hands_off) {
+        /* numpy's loops drop LAPACK's floating-point flags, except those for determinants. */
+        bool drops_flags = task->operation->family != COALA_GETRF;
         fenv_t environment;
-        feholdexcept(&environment);
+        if (drops_flags)
+            feholdexcept(&environment);
         /* These may call xerbla on a NaN, and numpy's own loop would do so again. */
         bool is_risky = task->operation->workspace_count && coala_check_finite(task);
         is_done = !is_risky && !coala_lapack_call(task, &call->joined->original->callee);
-        fesetenv(&environment);
+        if (drops_flags)
+            fesetenv(&environment);
     }
     if (!is_done)
         leave_to_numpy(call);
