@@ -127,7 +127,8 @@ def _with_opening(steps: list[_Step], policy: str) -> tuple[list[_Step], float]:
     # A library is opened once for all operations. What a shape takes beyond that is its plan.
     opening = max(least.values())
     plannings = [step.chosen.opening - least[step.tasks.operation] for step in steps]
-    if policy not in OBJECTIVES:
+    # Where a user's policy has failed, fastest has chosen.
+    if policy not in OBJECTIVES and not any(" has failed; " in step.reason for step in steps):
         return steps, opening + sum(plannings)
 
     def share_at_home(price: float, some: list[_Step]) -> float:

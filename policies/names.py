@@ -85,7 +85,12 @@ def users_policy(name: str) -> Policy | None:
         return _load_script(*script)
     name = canonical(name)
     if name not in registered and (entry_point := _entry_points().get(name)):
-        registered[name] = policy_of(entry_point.load(), name)
+        try:
+            function = entry_point.load()
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise InvalidError(f"the policy {name}, {entry_point.value}, raised {cause}") from error
+        registered[name] = policy_of(function, name)
     return registered.get(name)
 
 

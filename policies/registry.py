@@ -57,7 +57,7 @@ def _register(name: str, function: Function, remember: bool, timeout: float) -> 
         raise InvalidError(
             f"{name!r} cannot name a policy: use 1 to {_LONGEST_NAME} characters, and none of :/."
         )
-    if not 0 < timeout <= _LONGEST_TIMEOUT:
+    if not isinstance(timeout, int | float) or not 0 < timeout <= _LONGEST_TIMEOUT:
         raise InvalidError(f"timeout must be over 0 and at most {_LONGEST_TIMEOUT} seconds")
     registered[name] = Policy(name, function, remember, timeout)
 

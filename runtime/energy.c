@@ -42,7 +42,9 @@ choose_with_spinning(struct coala_forecast *forecast, const struct coala_task *t
     }
     *decision = blank;
     best = coala_choose_least(forecast, task, reason, decision);
-    decision->worth_spinning = (int64_t)fmax((double)(best->predicted - without) / share, 0) + 1;
+    /* The pool has to beat a routine that is still awaited too, or that would never be opened. */
+    int64_t gain = best->predicted - decision->saving - without;
+    decision->worth_spinning = (int64_t)fmax((double)gain / share, 0) + 1;
     if (!wakes_pool[best - forecast->candidates] && decision->reason == reason)
         decision->reason = coala_text("%s, since threads would go on spinning", reason);
     return best;

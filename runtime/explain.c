@@ -5,6 +5,7 @@
 
 #include "control.h"
 #include "forecast.h"
+#include "keep.h"
 #include "policy.h"
 #include "power.h"
 #include "process.h"
@@ -83,7 +84,8 @@ COALA_EXPORT const char *coala_explain(const struct question *question, candidat
     struct coala_decision decision = {.where = coala_text("%s", question->site),
                                       .routine = original.routine};
     int64_t now = coala_now();
-    policy->choose(policy, &original, &task, now, &decision);
+    if (!(decision.reason = coala_kept(task.operation)))
+        policy->choose(policy, &original, &task, now, &decision);
     if ((policy->thawed ? policy->thawed : policy)->library && is_missing(decision.routine)) {
         decision.reason =
             coala_text("%s is not available; see: coala info", decision.routine->title);

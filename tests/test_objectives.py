@@ -125,20 +125,42 @@ def test_energy_and_speed_may_disagree(products, device_library, speed, watts, w
         (50, 3e6, [80], 1),
         (1, 6.4e4, [40, 41], 0),
         (1, 6.4e4, [40, 41, 42], 1),
+        (1, 6.4e4, [40, 41, 42, "pause", "pause", 43], 1),
     ],
-    ids=["rare", "large", "too few", "enough in a row"],
+    ids=["rare", "large", "too few", "enough in a row", "and then rare"],
 )
 def test_energy_wakes_a_pool_only_if_that_repays_its_spinning(
     products, warm, serial, sizes, on_pool
 ):
     """A whole spin takes 5 J, and the pool saves under 2.5 J on a product of about 40."""
-    models = [made_up.model("openblas", 1e7), made_up.model("openblas-serial", serial)]
+    models = [made_up.model("openblas", 5e7), made_up.model("openblas-serial", serial)]
     power = _profile.Power("host", "RAPL", 1, warm, warm + 50)
     made_up.save(made_up.profile(models, powers=[power]))
     outcome = products("energy", *sizes)
     others = len(set(sizes) - {"pause"}) - on_pool
     assert outcome.calls(library="openblas") == on_pool
     assert outcome.calls(library="openblas-serial", reason="would go on spinning") == others
+
+
+def test_frozen_energy_ignores_the_spinning(products):
+    models = [made_up.model("openblas", 1e7), made_up.model("openblas-serial", 6.4e4)]
+    made_up.save(made_up.profile(models, powers=[_profile.Power("host", "RAPL", 1, 1, 51)]))
+    assert products("frozen:energy", 40).calls(library="openblas") == 1
+
+
+def test_a_pool_does_not_keep_energy_from_opening_a_cheaper_device(products):
+    """A product takes 2 J on one thread, and 0.7 J on the pool or the device. The third would repay
+    the pool's spinning, and does repay the opening."""
+    models = [made_up.model("openblas", 1e7), made_up.model("openblas-serial", 6.4e4)]
+    models.append(made_up.model("clblast", 3.7e5, opening=0.069))
+    powers = [
+        _profile.Power("host", "RAPL", 1, 1, 51),
+        _profile.Power("opencl:0", "NVML", 0.01, 0.01, 1),
+    ]
+    made_up.save(made_up.profile(models, [made_up.bus("clblast")], powers=powers))
+    outcome = products("energy", 40, 41, 42, *["pause"] * 10)
+    assert outcome.calls(library="openblas-serial", reason="not yet repaid being opened") == 3
+    assert "libOpenCL" in outcome.out
 
 
 def test_watts_that_are_given_are_an_estimate(products):

@@ -65,6 +65,18 @@ def test_another_machines_gpu_is_used_once_it_has_repaid_being_opened(elsewhere,
     )
 
 
+def test_a_policy_that_fails_is_replayed_as_fastest(elsewhere):
+    write_trace(traces.row("a.c:1", 1001, 5 * 10**9, "openblas host", shape=SQUARE))
+    script("def broken(task, candidates): return 1 / 0", "p.py")
+    assert calls(replay(*elsewhere, "--policy", "p.py:broken")["rows"], device="cuda:0") == 991
+
+
+def test_operations_that_are_kept_on_the_host_stay_there(elsewhere, monkeypatch):
+    write_trace(traces.row("a.c:1", 1001, 5 * 10**9, "openblas host", shape=SQUARE))
+    monkeypatch.setenv("COALA_KEEP_ON_HOST", "gemm")
+    assert calls(replay(*elsewhere)["rows"], device="host", reason="KEEP_ON_HOST") == 1001
+
+
 def test_the_table_says_that_it_is_predicted_and_keeps_what_no_policy_could_move(elsewhere):
     rows = [traces.row("a.c:1", 3, 10**6, "openblas host", shape=shape) for shape in ("", "m=1")]
     write_trace(*rows)

@@ -263,6 +263,39 @@ def test_an_entry_point(products, tmp_path):
     assert outcome.calls(library="openblas-serial", reason="the policy their-best chose it") == 1
 
 
+def test_an_entry_point_that_cannot_be_imported(tmp_path):
+    (folder := tmp_path / "theirs-1.dist-info").mkdir()
+    (folder / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (folder / "entry_points.txt").write_text("[coala.policies]\nlost = nowhere:choose\n")
+    outcome = python("import coala; coala.use('lost').__enter__()", status=1, PYTHONPATH=tmp_path)
+    assert "InvalidError: the policy lost, nowhere:choose, raised ModuleNotFound" in outcome.err
+
+
+@pytest.mark.parametrize("timeout", [None, "5", 0, float("nan")])
+def test_a_bad_timeout(timeout):
+    with pytest.raises(package.Error, match="timeout must be over 0"):
+        package.policy(timeout=timeout)(print)
+
+
+def test_waiting_for_other_threads_answers_is_no_hang():
+    outcome = python("""
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        import coala
+
+        @coala.policy(timeout=1)
+        def slow(task, candidates):
+            time.sleep(0.1)
+            return candidates[0]
+
+        with coala.use("slow") as run, ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda n: np.ones((n, n)) @ np.ones((n, n)), range(40, 56)))
+        print(sum(row["calls"] for row in run.report().rows if "chose it" in row["reason"]))
+    """)
+    assert (outcome.out, outcome.err) == ("16\n", "")
+
+
 def test_a_file_as_people_save_it(products):
     source = "# -*- coding: latin-1 -*-\r\ndef élu(task, candidates):\r\n\treturn candidates[0]\r\n"
     Path("Règle 1.PY").write_bytes(source.encode("latin-1"))

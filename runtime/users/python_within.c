@@ -71,11 +71,16 @@ static int ask(struct coala_adviser *adviser, const struct coala_plea *plea) {
     if (!text)
         return -1;
     void *thread = coala_python_step_out();
-    const char *reply;
+    const char *reply = NULL;
+    /* Waiting for other threads' answers does not count against its patience. */
+    pthread_mutex_lock(&adviser->lock);
     /* Given no text, the function prints where it hangs. */
-    if (!send_on_errand(adviser->function, text, length, adviser->patience, &reply) &&
-        coala_adviser_fail(adviser, coala_adviser_lateness(adviser->patience)))
+    if (adviser->failure)
+        free(text);
+    else if (!send_on_errand(adviser->function, text, length, adviser->patience, &reply) &&
+             coala_adviser_fail(adviser, coala_adviser_lateness(adviser->patience)))
         send_on_errand(adviser->function, NULL, 0, 2 * SECOND, &(const char *){NULL});
+    pthread_mutex_unlock(&adviser->lock);
     coala_python_step_in(thread);
     if (reply && strcmp(reply, "failed") == 0)
         coala_adviser_fail(adviser, NULL);
