@@ -69,7 +69,7 @@ static const char *open_routine(struct coala_routine *routine) {
     if (!problem && operation->family == COALA_GEMM)
         problem =
             coala_import(&file, coala_text("%sStridedBatched", symbol), &routine->functions[1]);
-    return problem ? problem : coala_redirect_private(file.handle, replacements);
+    return problem ? problem : coala_redirect_imports(file.handle, replacements);
 }
 
 /* Its kernels index with int, into one scratch buffer that holds padded copies of all operands. */

@@ -100,7 +100,7 @@ static const char *open_routine(struct coala_routine *routine) {
     if (clfft.queue)
         return NULL;
     const char *problem = coala_load_private(&file, "clfft FFT Generator", &clfft.handle);
-    if (problem || (problem = coala_redirect_private(clfft.handle, replacements)))
+    if (problem || (problem = coala_redirect_imports(clfft.handle, replacements)))
         return problem;
     for (const struct coala_import *function = functions; function->name; function++) {
         void *address = coala_lookup_private(clfft.handle, function->name);

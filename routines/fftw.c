@@ -59,6 +59,10 @@ static void end_planning(void) {
     pthread_mutex_unlock(&planning);
 }
 
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(begin_planning, end_planning, end_planning);
+}
+
 static struct precision *precision_of(const struct coala_operation *operation) {
     return &precisions[operation->real_bytes == 8];
 }
@@ -101,10 +105,8 @@ static const char *open_precision(struct precision *fftw) {
 
 static const char *open_routine(struct coala_routine *routine) {
     struct precision *fftw = precision_of(routine->operation);
-    if (!thread_limit) {
+    if (!thread_limit)
         thread_limit = coala_thread_limit();
-        pthread_atfork(begin_planning, end_planning, end_planning);
-    }
     const char *problem = fftw->destroy ? NULL : open_precision(fftw);
     return problem || routine->library->is_serial ? problem : fftw->without_threads;
 }

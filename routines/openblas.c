@@ -2,10 +2,26 @@
  * by itself. */
 #include "host.h"
 #include "memory.h"
+#include "private.h"
+
+static int do_nothing(void) {
+    return 0;
+}
+
+/* At exit it would wait for threads that the child does not have. */
+static void disown(void *handle) {
+    coala_redirect_imports(handle,
+                           (const struct coala_import[]){{"pthread_mutex_lock", do_nothing},
+                                                         {"pthread_cond_signal", do_nothing},
+                                                         {"pthread_cond_destroy", do_nothing},
+                                                         {"pthread_join", do_nothing},
+                                                         {0}});
+}
 
 static struct coala_file file = {
     .names = (const char *[]){"@/scipy_openblas32/lib/libscipy_openblas.so", NULL},
-    .imports = (const struct coala_import[]){{0}}};
+    .imports = (const struct coala_import[]){{0}},
+    .disown = disown};
 
 /* zhemv's kernel loads an element after the last of y. */
 static size_t overreach(const struct coala_task *task, const struct coala_operand *operand) {

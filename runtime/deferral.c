@@ -276,7 +276,6 @@ struct coala_value *coala_deferral_begin(const struct coala_task *task,
                                          const struct coala_original *original,
                                          const struct coala_decision *decision,
                                          struct coala_terms *terms) {
-    coala_values_watch_forks();
     if (!coala_values_lock(uses_device(decision) || is_near_values(task)))
         return NULL;
     struct coala_value *result = begin(task, original, decision, terms);

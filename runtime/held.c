@@ -6,6 +6,7 @@
 
 #include "holder.h"
 #include "memory.h"
+#include "process.h"
 #include "recovery.h"
 
 enum {
@@ -34,7 +35,7 @@ struct coala_holder *coala_claimant(const struct coala_site *site) {
 }
 
 static bool begin(struct coala_range range, const struct coala_holder *holder, uint64_t group) {
-    coala_values_watch_forks();
+    coala_process_start();
     if (!coala_values_lock(true))
         return false;
     struct coala_hold *hold = coala_hold_of(range);

@@ -41,7 +41,7 @@ static struct coala_file wide_openblas = {
 /* For a program that looked a BLAS name up at run time, found ours, and has no BLAS of its own. */
 static void *bundled(const struct coala_hook *hook) {
     if (strstr(hook->symbol, "64_"))
-        return coala_load_alone(&wide_openblas)
+        return coala_load(&wide_openblas)
                    ? NULL
                    : coala_lookup(wide_openblas.handle,
                                   coala_text("scipy_%s64_", hook->entry->name));

@@ -7,7 +7,6 @@
 #include "machine.h"
 #include "memory.h"
 #include "policy.h"
-#include "pool.h"
 #include "refusal.h"
 #include "stack.h"
 #include "text.h"
@@ -37,6 +36,10 @@ static void after_fork_in_child(void) {
     at_work = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }
 
+void coala_host_watch_forks(void) {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
 static const char *import(const struct coala_library *library, const char *name, void *pointer) {
     return name ? coala_import(library->file, coala_text("%s%s", library->host->prefix, name),
                                pointer)
@@ -46,11 +49,10 @@ static const char *import(const struct coala_library *library, const char *name,
 const char *coala_host_open(struct coala_routine *routine) {
     const struct coala_library *library = routine->library;
     struct coala_host_library *host = library->host;
-    /* Registered after the library's own handler and the pool's, so run before them. */
-    coala_pool_watch_forks();
+    /* Once more after the library's own handler, so as to run before it. */
     if (!host->watches_forks)
-        host->watches_forks =
-            !pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        coala_host_watch_forks();
+    host->watches_forks = true;
     coala_cores(); /* before any call needs it */
     const struct coala_entry *entry = coala_fortran_entry(routine->operation);
     const char *problem;

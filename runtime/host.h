@@ -38,4 +38,6 @@ const char *coala_host_clash(const struct coala_routine *routine, const struct c
  * second. */
 bool coala_is_second_pool(const struct coala_library *library, const struct coala_blas *blas);
 
+void coala_host_watch_forks(void);
+
 #endif

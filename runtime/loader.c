@@ -4,12 +4,20 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "opening.h"
 #include "text.h"
+
+/* A fork runs only the handlers that were there when it began, and so not those of a file that it
+ * has waited for. One of ours follows each file's own, and counting ours tells whose have run. */
+static struct coala_file *newest;
+static int file_count;
+static _Thread_local int handlers_run;
 
 void *coala_lookup(void *handle, const char *symbol) {
     void *address = dlsym(handle, symbol);
@@ -95,12 +103,35 @@ static void *open_named(const char *name, const char **problem) {
     return handle;
 }
 
-const char *coala_load(struct coala_file *file) {
-    if (file->handle)
-        return NULL;
+static void count_handler(void) {
+    handlers_run++;
+}
+
+static void reset_count(void) {
+    handlers_run = 0;
+}
+
+static void follow_forks(struct coala_file *file) {
+    if (file->disown && pthread_atfork(count_handler, reset_count, NULL) == 0) {
+        file->older = newest, newest = file;
+        file_count++;
+    }
+}
+
+void coala_loader_after_fork(void) {
+    struct coala_file *file = newest;
+    for (int i = handlers_run; i < file_count; i++, file = file->older) {
+        file->disown(file->handle);
+        file->is_disowned = true;
+    }
+    reset_count();
+}
+
+static const char *load(struct coala_file *file) {
     const char *problem = coala_text("%s was not found", last_part(file->names[0]));
     /* A second copy of a library that the program already uses would clash with the first. */
     void *handle = loaded_handle(file);
+    bool is_new = !handle;
     for (const char *const *name = file->names; *name && !handle; name++)
         handle = open_named(*name, &problem);
     if (!handle)
@@ -117,7 +148,20 @@ const char *coala_load(struct coala_file *file) {
         memcpy(import->pointer, &address, sizeof address);
     }
     file->handle = handle;
+    if (is_new)
+        follow_forks(file);
     return NULL;
+}
+
+const char *coala_load(struct coala_file *file) {
+    if (file->handle)
+        return file->is_disowned ? coala_forked_in_opening : NULL;
+    const char *problem = coala_opening_begin();
+    if (!problem) {
+        problem = file->handle ? NULL : load(file);
+        coala_opening_end();
+    }
+    return problem;
 }
 
 const char *coala_import(const struct coala_file *file, const char *symbol, void **function) {

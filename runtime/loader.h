@@ -15,12 +15,18 @@ struct coala_file {
      * Ends with null. */
     const char *const *names;
     const struct coala_import *imports; /* ends with a null name */
-    void *_Atomic handle;               /* once loaded */
+    /* Null, or what lets a child exit whose fork has skipped the file's own handlers. */
+    void (*disown)(void *handle);
+
+    /* The rest starts out zero. */
+    void *_Atomic handle; /* once loaded */
+    bool is_disowned;
+    struct coala_file *older;
     const char *path;
     _Atomic int places; /* one more than coala_count_places gives, once that is known */
 };
 
-/* Loads the file and all of its imports, for good. Call it under the lock of coala_routine_open. */
+/* Loads the file and all of its imports, for good. */
 const char *coala_load(struct coala_file *file);
 
 /* Finds one more function in a file that is loaded. */
@@ -34,5 +40,7 @@ void *coala_lookup(void *handle, const char *symbol);
 
 /* The handle of a library that is loaded already, which then stays loaded; or null. */
 void *coala_handle_of(const char *path);
+
+void coala_loader_after_fork(void);
 
 #endif

@@ -2,10 +2,19 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/single_threaded.h>
 
+#include "process.h"
 #include "text.h"
 
-static bool is_forked;
+enum { LONGEST_LOCK_WAIT = 500000000 };
+
+static bool is_forked, has_half_loaded;
+
+/* Of the lock on the list of modules. A child inherits it as it was, without its holder. */
+static _Atomic enum lock_state { USABLE, DOUBTFUL, STUCK } lock_state;
 
 /* Its path is the dynamic linker's own, for now. */
 static struct coala_module module_of(const struct dl_phdr_info *info) {
@@ -67,37 +76,17 @@ static int visit(struct dl_phdr_info *info, size_t size, void *argument) {
 }
 
 /* It is slower than dl_iterate_phdr, but glibc frees its lock in a forked child. */
-static void visit_by_dladdr(struct search *search) {
+static int visit_by_dladdr(const void *address, struct search *search) {
     Dl_info info;
     struct link_map *map;
-    if (!dladdr1(search->address, &info, (void **)&map, RTLD_DL_LINKMAP))
-        return;
+    if (!dladdr1(address, &info, (void **)&map, RTLD_DL_LINKMAP))
+        return 0;
     const ElfW(Ehdr) *header = info.dli_fbase;
     struct dl_phdr_info module = {.dlpi_addr = map->l_addr,
                                   .dlpi_name = map->l_name,
                                   .dlpi_phdr = (void *)((char *)header + header->e_phoff),
                                   .dlpi_phnum = header->e_phnum};
-    visit(&module, sizeof module, search);
-}
-
-struct coala_module coala_module_at(const void *address) {
-    uintptr_t page = (uintptr_t)address & ~(uintptr_t)4095;
-    struct search search = {.address = address, .found = {.start = page, .end = page + 4096}};
-    if (address && is_forked)
-        visit_by_dladdr(&search);
-    else if (address)
-        dl_iterate_phdr(visit, &search);
-    return search.found;
-}
-
-void coala_modules_after_fork(void) {
-    is_forked = true;
-}
-
-struct coala_module coala_module_numbered(int number) {
-    struct search search = {.skip = number};
-    dl_iterate_phdr(visit, &search);
-    return search.found;
+    return visit(&module, sizeof module, search);
 }
 
 static int note_loads(struct dl_phdr_info *info, size_t size, void *loads) {
@@ -106,9 +95,69 @@ static int note_loads(struct dl_phdr_info *info, size_t size, void *loads) {
     return 1;
 }
 
+static void *try_lock(void *unused) {
+    dl_iterate_phdr(note_loads, &(uint64_t){0});
+    lock_state = USABLE;
+    return unused;
+}
+
+/* glibc has no way to try it, so a thread does that may never come back. */
+static bool is_lock_stuck(void) {
+    if (lock_state == DOUBTFUL) {
+        int64_t end = coala_now() + LONGEST_LOCK_WAIT * coala_spawn("coala-try", try_lock, NULL);
+        while (lock_state == DOUBTFUL && coala_now() < end)
+            sched_yield();
+        atomic_compare_exchange_strong(&lock_state, &(enum lock_state){DOUBTFUL}, STUCK);
+    }
+    return lock_state == STUCK;
+}
+
+/* While the lock is stuck, nobody can change the list. */
+static void visit_all(struct search *search) {
+    if (!is_lock_stuck())
+        dl_iterate_phdr(visit, search);
+    else
+        for (const struct link_map *map = _r_debug.r_map;
+             map && !visit_by_dladdr(map->l_ld, search); map = map->l_next)
+            continue;
+}
+
+struct coala_module coala_module_at(const void *address) {
+    uintptr_t page = (uintptr_t)address & ~(uintptr_t)4095;
+    struct search search = {.address = address, .found = {.start = page, .end = page + 4096}};
+    if (address && is_forked)
+        visit_by_dladdr(address, &search);
+    else if (address)
+        dl_iterate_phdr(visit, &search);
+    return search.found;
+}
+
+bool coala_can_load(void) {
+    return !has_half_loaded && !is_lock_stuck();
+}
+
+void coala_modules_after_fork(void) {
+    is_forked = true;
+    if (lock_state == USABLE && !__libc_single_threaded)
+        lock_state = DOUBTFUL;
+    /* Drivers load modules at any time. glibc would then end the child at any dlopen, even of what
+     * has long been loaded, though no load is under way there. */
+    if (_r_debug.r_state != RT_CONSISTENT) {
+        has_half_loaded = true;
+        _r_debug.r_state = RT_CONSISTENT;
+    }
+}
+
+struct coala_module coala_module_numbered(int number) {
+    struct search search = {.skip = number};
+    visit_all(&search);
+    return search.found;
+}
+
 uint64_t coala_module_loads(void) {
-    uint64_t loads = 0;
-    dl_iterate_phdr(note_loads, &loads);
+    uint64_t loads = UINT64_MAX; /* there will be no more */
+    if (!is_lock_stuck())
+        dl_iterate_phdr(note_loads, &loads);
     return loads;
 }
 
@@ -121,7 +170,7 @@ const char *coala_name_of(struct coala_module module) {
 struct coala_module coala_root_of(struct coala_module module) {
     while (module.path && *module.path) {
         struct search search = {(void *)module.start, basename(module.path), 0, module};
-        dl_iterate_phdr(visit, &search);
+        visit_all(&search);
         if (search.found.start == module.start)
             break;
         module = search.found;

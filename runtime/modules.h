@@ -39,6 +39,9 @@ struct coala_module coala_root_of(struct coala_module module);
 typedef void coala_slot_visitor(const char *symbol, void **slot, void *argument);
 void coala_visit_slots(struct coala_module module, coala_slot_visitor *visit, void *argument);
 
+/* False in a child that was forked while another thread was in the dynamic linker. */
+bool coala_can_load(void);
+
 void coala_modules_after_fork(void);
 
 #endif

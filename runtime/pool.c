@@ -89,7 +89,7 @@ static void after_fork_in_child(void) {
     end_fork();
 }
 
-static void watch_forks(void) {
+void coala_pool_watch_forks(void) {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -162,11 +162,6 @@ static void *leave(struct caller caller, void *result) {
     return result;
 }
 
-void coala_pool_watch_forks(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-}
-
 void *coala_pool_allocate(size_t bytes, unsigned wishes) {
     if (bytes < COALA_SMALLEST_BLOCK || coala_is_forking)
         return NULL;
@@ -180,7 +175,6 @@ void *coala_pool_allocate(size_t bytes, unsigned wishes) {
     const struct coala_policy *policy = coala_policy();
     if (!policy->may_use_device || !policy->may_use_device(policy) || !is_poolable(bytes))
         return leave(caller, NULL);
-    coala_pool_watch_forks();
 
     coala_blocks_lock();
     struct coala_block *reused = idle_block(bytes, wishes);

@@ -43,8 +43,6 @@ void *coala_pool_resize(void *memory, size_t bytes);
 /* Gives the whole of the block that a range lies in, if there is one. */
 bool coala_pool_block_of(struct coala_range range, struct coala_range *block);
 
-/* A fork holds the pool's lock. A handler that waits for users of the pool has to run before that,
- * and so be registered after this. */
 void coala_pool_watch_forks(void);
 
 /* Frees the blocks that have long been idle, and all idle ones if memory is short. */

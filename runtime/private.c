@@ -112,7 +112,7 @@ static void redirect(const char *symbol, void **slot, void *argument) {
         *slot = each->pointer;
 }
 
-const char *coala_redirect_private(void *handle, const struct coala_import *replacements) {
+const char *coala_redirect_imports(void *handle, const struct coala_import *replacements) {
     struct redirection redirection = {replacements, NULL};
     struct link_map *map;
     dlinfo(handle, RTLD_DI_LINKMAP, &map);

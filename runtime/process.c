@@ -7,12 +7,16 @@
 #include <unistd.h>
 
 #include "clients.h"
+#include "host.h"
 #include "keeper.h"
 #include "modules.h"
+#include "opening.h"
 #include "policy.h"
+#include "pool.h"
 #include "residency.h"
 #include "trace.h"
 #include "users/adviser.h"
+#include "values.h"
 
 static const int64_t LONGEST_EXIT_WAIT = INT64_C(30000000000);
 
@@ -87,6 +91,7 @@ bool coala_spawn(const char *name, void *(*body)(void *), void *argument) {
 static void after_fork_in_child(void) {
     open_brackets = own_brackets;
     coala_modules_after_fork();
+    coala_loader_after_fork();
     coala_devices_after_fork();
     coala_occupancy_after_fork();
     coala_routines_after_fork();
@@ -99,7 +104,13 @@ static void after_fork_in_child(void) {
 }
 
 static void start(void) {
+    /* A fork takes these locks from the last to the first. They are not left until their first use,
+     * since a fork that is under way then would skip them. */
     pthread_atfork(NULL, NULL, after_fork_in_child);
+    coala_opening_watch_forks();
+    coala_pool_watch_forks();
+    coala_values_watch_forks();
+    coala_host_watch_forks();
     /* Drivers register their exit handlers after ours, so theirs run first. Only the exiting
      * thread's own destructors run earlier still. */
     if (gettid() == getpid())

@@ -8,6 +8,7 @@
 #include "example.h"
 #include "fft/plans.h"
 #include "offload.h"
+#include "opening.h"
 #include "policy.h"
 #include "probe.h"
 #include "process.h"
@@ -17,7 +18,6 @@
 
 static struct coala_routine *_Atomic routines[COALA_OPERATIONS];
 static const char lacking[] = "it does not have this operation";
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 
 struct coala_routine *coala_routine_of(const struct coala_library *library,
                                        struct coala_device *device,
@@ -95,11 +95,12 @@ static const char *prepare(struct coala_routine *routine) {
         return problem;
     fenv_t environment;
     feholdexcept(&environment);
-    pthread_mutex_lock(&opening);
-    problem = routine->problem;
-    if (!problem && routine->state != COALA_READY)
-        problem = open_unlocked(routine);
-    pthread_mutex_unlock(&opening);
+    if (routine->state != COALA_READY && !(problem = coala_opening_begin())) {
+        problem = routine->problem;
+        if (!problem && routine->state != COALA_READY)
+            problem = open_unlocked(routine);
+        coala_opening_end();
+    }
     fesetenv(&environment);
     coala_process_leave();
     return problem;
@@ -175,16 +176,12 @@ void coala_routine_open_in_background(struct coala_routine *routine,
 }
 
 const char *coala_count_devices(const struct coala_device_kind *kind, int *count) {
-    pthread_mutex_lock(&opening);
-    const char *problem = coala_device_count(kind, count);
-    pthread_mutex_unlock(&opening);
-    return problem;
-}
-
-const char *coala_load_alone(struct coala_file *file) {
-    pthread_mutex_lock(&opening);
-    const char *problem = coala_load(file);
-    pthread_mutex_unlock(&opening);
+    *count = 0;
+    const char *problem = coala_opening_begin();
+    if (!problem) {
+        problem = coala_device_count(kind, count);
+        coala_opening_end();
+    }
     return problem;
 }
 
@@ -194,10 +191,8 @@ int coala_count_places(const struct coala_library *library) {
         return 1;
     if (!file->places && !coala_process_enter()) {
         int count = 1;
-        pthread_mutex_lock(&opening);
-        if ((library->kind && coala_device_count(library->kind, &count)) || coala_load(file))
+        if ((library->kind && coala_count_devices(library->kind, &count)) || coala_load(file))
             count = 0;
-        pthread_mutex_unlock(&opening);
         coala_process_leave();
         file->places = count + 1;
     }
@@ -212,13 +207,12 @@ void coala_forget_slowness(const struct coala_device *device) {
 }
 
 void coala_routines_after_fork(void) {
-    /* If it was held, a library is half open, and nobody in this process will finish the job. */
-    bool was_opening = pthread_mutex_trylock(&opening) != 0;
-    opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (int i = 0; i < COALA_OPERATIONS; i++)
         for (struct coala_routine *routine = routines[i]; routine; routine = routine->next) {
             routine->missed = 0;
-            if (routine->state == COALA_OPENING || (was_opening && routine->state == COALA_CLOSED))
-                settle(routine, "the process was forked while a library was being opened");
+            /* Nobody in this process would finish the job. */
+            if (routine->state == COALA_OPENING ||
+                (routine->library && routine->library->file->is_disowned))
+                settle(routine, coala_forked_in_opening);
         }
 }

@@ -43,8 +43,7 @@ static inline bool coala_routine_lacks_stacks(const struct coala_routine *routin
            routine->library && routine->library->compiling_seconds;
 }
 
-/* Opens its device and its library, under one lock for all opening. Afterwards it is ready, or it
- * declines every task. */
+/* Opens its device and its library. Afterwards it is ready, or it declines every task. */
 const char *coala_routine_open(struct coala_routine *routine);
 
 /* The same on another thread, which also runs one task like this one, so that the kernels are
@@ -54,9 +53,6 @@ void coala_routine_open_in_background(struct coala_routine *routine, const struc
 
 /* How many devices of a kind this machine has. */
 const char *coala_count_devices(const struct coala_device_kind *kind, int *count);
-
-/* coala_load, for a file that belongs to no routine. */
-const char *coala_load_alone(struct coala_file *file);
 
 /* On how many devices a library is to be had. The first time, this loads it and its driver. */
 int coala_count_places(const struct coala_library *library);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "duplicate.h"
+#include "memory.h"
 #include "outlook.h"
-#include "pool.h"
 #include "scratch.h"
 
 /* Sets our copies' numbers apart from residency.c's. */
@@ -51,14 +51,8 @@ static void after_fork(void) {
     own.is_forking = false;
 }
 
-static void watch_forks(void) {
-    coala_pool_watch_forks();
-    pthread_atfork(before_fork, after_fork, after_fork);
-}
-
 void coala_values_watch_forks(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_atfork(before_fork, after_fork, after_fork);
 }
 
 static size_t column_of(const struct coala_operand *view) {

@@ -113,7 +113,6 @@ bool coala_values_are_near(struct coala_range range);
 /* The slot of a value by the number of its copy. Null if that is stale, or is residency.h's own. */
 struct coala_slot *coala_slot_of(uint64_t copy);
 
-/* Before the first value is made. */
 void coala_values_watch_forks(void);
 
 #endif

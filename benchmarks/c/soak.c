@@ -364,7 +364,10 @@ static void chain(bool has_fork) {
         one_in(2) ? exit(0) : _exit(0);
     }
     int status = 0;
-    CHECK(!has_fork || (waitpid(child, &status, 0) == child && status == 0));
+    CHECK(!has_fork || waitpid(child, &status, 0) == child);
+    if (WIFSIGNALED(status))
+        dprintf(2, "a child was killed by SIG%s\n", sigabbrev_np(WTERMSIG(status)));
+    CHECK(status == 0);
     forks += has_fork;
 }
 

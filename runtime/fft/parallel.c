@@ -20,6 +20,7 @@ static struct loop {
 
 static struct coala_crew crew;
 static pthread_mutex_t calling = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t once = PTHREAD_ONCE_INIT; /* in each process */
 
 _Thread_local int coala_parallel_threads;
 static _Thread_local bool is_helper;
@@ -52,9 +53,12 @@ static void begin_afresh(void) {
     coala_crew_init(&crew, "coala-fft", coala_thread_limit() - 1, take_any_turn, NULL);
 }
 
-static void start(void) {
-    begin_afresh();
-    pthread_atfork(NULL, NULL, begin_afresh);
+static void after_fork_in_child(void) {
+    once = (pthread_once_t)PTHREAD_ONCE_INIT;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 static void call_crew(int count) {
@@ -67,10 +71,9 @@ static void call_crew(int count) {
 void coala_parallel(void *(*turn)(char *item), char *items, size_t item_bytes, int count,
                     void *unused) {
     (void)unused;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct loop *loop = loops + MOST_LOOPS;
     if (count > 1 && coala_parallel_threads > 1) {
-        pthread_once(&once, start);
+        pthread_once(&once, begin_afresh);
         for (loop = loops; loop < loops + MOST_LOOPS && atomic_exchange(&loop->is_taken, true);)
             loop++;
     }

@@ -45,13 +45,8 @@ static void after_fork_in_child(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void watch_forks(void) {
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-}
-
-static void start(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
 }
 
 static struct coala_fft_key key_of(const struct coala_routine *routine,
@@ -160,7 +155,6 @@ static size_t table_bytes(const struct coala_task *task) {
 
 struct coala_fft_plan *coala_fft_take(const struct coala_routine *routine,
                                       const struct coala_task *task) {
-    start();
     struct coala_fft_key key = key_of(routine, &task->shape);
     for (int i = 0; i < 2 && !routine->device->kind; i++) {
         coala_transform_steps(task, i, false, key.steps[i]);
@@ -212,7 +206,6 @@ void coala_fft_await_plan(struct coala_routine *routine, const struct coala_task
     __auto_type account = &awaited[mark >> (64 - AWAITED_BITS)];
     if (atomic_exchange(&account->mark, mark) != mark)
         account->missed = 0;
-    start();
     if ((account->missed += saving) < cost || atomic_exchange(&is_preparing, true))
         return;
     account->missed = 0;

@@ -37,7 +37,7 @@ static void unlock_slots(void) {
     pthread_mutex_unlock(&lock);
 }
 
-static void watch_forks(void) {
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(lock_slots, unlock_slots, unlock_slots);
 }
 
@@ -57,10 +57,8 @@ static bool grow(void) {
 }
 
 static int create(int *handle) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!handle)
         return CUFFT_INVALID_VALUE;
-    pthread_once(&once, watch_forks);
     lock_slots();
     while (slot_of(first_vacant + 1))
         first_vacant++;

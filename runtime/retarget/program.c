@@ -100,7 +100,6 @@ static void prepare(struct coala_task_stand_in *stand_in, void *real) {
 
 COALA_EXPORT void coala_gpu_start(const struct coala_gpu_program *started) {
     coala_process_start();
-    coala_pseudo_start();
     coala_provide_for_no_profile();
     program = started;
     cuda_obstacle = opencl_obstacle = program->obstacle;

@@ -21,7 +21,8 @@ static void unlock_tables(void) {
     pthread_mutex_unlock(&lock);
 }
 
-void coala_pseudo_start(void) {
+/* A child may use the tables, as it does if it frees at exit. */
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(lock_tables, unlock_tables, unlock_tables);
 }
 

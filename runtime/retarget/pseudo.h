@@ -31,9 +31,6 @@ struct coala_pseudo_table {
     void *root;
 };
 
-/* Comes first, once. A forked child may then use the tables, as it does if it frees at exit. */
-void coala_pseudo_start(void);
-
 /* Makes a buffer full of zeros, aligned to 256 bytes. A null name stands for its contents; for a
  * registered one, the name is the memory. Null if there is no room, or the name is taken. */
 struct coala_pseudo *coala_pseudo_make(struct coala_pseudo_table *table,

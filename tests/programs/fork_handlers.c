@@ -24,10 +24,15 @@ static void use(double value) {
     CHECK(c[7] == value);
 }
 
-int main(int argc, char **argv) {
+static void register_handler(int argc, char **argv) {
     void (*handlers[3])(void) = {0};
     handlers[atoi(argv[argc - 1])] = replace;
     pthread_atfork(handlers[0], handlers[1], handlers[2]);
+}
+
+__attribute__((section(".preinit_array"), used)) static void *first_of_all = register_handler;
+
+int main(void) {
     use(1);
     int status = 0, child = fork();
     use(child ? 2 : 3);
