@@ -131,6 +131,30 @@ def test_a_first_call_in_a_child_that_was_forked_beside_the_loader(door):
     assert outcome.calls(library="openblas") == 1
 
 
+def test_a_child_that_was_forked_beside_the_loader_loads_nothing(door):
+    command = door("lifetime.c", *debian_blas("blas/libblas.so.3"))
+    outcome = prefer("openblas", *command, "fork-beside-the-loader", status=7)
+    assert outcome.calls(library="blas", reason="forked while") == outcome.calls() == 1
+
+
+@pytest.mark.parametrize(
+    ("library", "case", "has_child_left_it"),
+    [
+        ("fftw", "transform brief", False),
+        ("fftw", "transform stuck", True),
+        ("openblas", "product brief", True),  # since the fork has skipped its handlers
+        ("openblas", "product stuck", True),
+        ("clblast", "product brief", True),
+    ],
+)
+def test_a_fork_while_a_library_is_being_opened(door, library, case, has_child_left_it):
+    flags = "-rdynamic", "-ldl", "-lfftw3", *debian_blas("blas/libblas.so.3")
+    outcome = prefer(library, *door("fork_in_opening.c", *flags), *case.split())
+    assert outcome.calls(reason="forked") == has_child_left_it
+    assert outcome.calls(library=library, reason="prefer") == 3 - has_child_left_it
+    assert outcome.calls() == 3
+
+
 def test_signal_handlers_are_kept(door, device_library):
     command = "env", "--default-signal", *door("lifetime.c", *OPENBLAS), "handlers"
     assert prefer(device_library, *command, status=7).calls(device=DEVICES[device_library]) == 1

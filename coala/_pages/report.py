@@ -42,7 +42,7 @@ _ADVICE = {
     "for it to open": "It opens once such calls have lost as much time as opening takes.",
     "for a plan": "It is planned once the shape has recurred often enough.",
     "repay its upload": "It moves there once an operand has stayed the same for long enough.",
-    "forked process": "Start workers with spawn, or before the first large call.",
+    "forked": "Start workers with spawn, or before the first large call.",
     "predicted to finish first": "For each candidate's cost, see: coala explain",
 }
 
