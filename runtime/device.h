@@ -101,7 +101,7 @@ struct coala_device *coala_device_named(const char *name);
 /* Those that have been named, without the host. */
 struct coala_device *coala_first_device(void);
 
-/* Call these two under the lock of coala_routine_open. A device stays open until exit. */
+/* Call these two within an opening (opening.h). A device stays open until exit. */
 const char *coala_device_count(const struct coala_device_kind *kind, int *count);
 const char *coala_device_open(struct coala_device *device);
 

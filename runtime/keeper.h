@@ -15,7 +15,7 @@
 /* The nanoseconds between two looks at the watches, just after a task has used one. */
 enum { COALA_SHORTEST_NAP = 1000000 };
 
-/* Call it under the lock of coala_routine_open. */
+/* Call it within an opening (opening.h). */
 void coala_keeper_start(void);
 
 bool coala_keeper_is_running(void);
