@@ -11,7 +11,8 @@ import made_up
 import numpy as np
 import pytest
 from running import calls, rows_in
-from test_executor import SOURCE, matrices, product
+from test_executor import matrices, product
+from test_executor_kernels import SOURCE
 
 import coala
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "faults.h"
+#include "layer.h"
 
 enum { MOST_QUEUES = 16 };
 
@@ -200,16 +201,6 @@ static cl_int finish(cl_command_queue queue) {
 __attribute__((destructor)) static void print_count(void) {
     if (is_planned("count"))
         printf("buffers %d\nbytes %zu\n", buffers, most_held);
-}
-
-cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *bytes) {
-    if (what != CL_LAYER_API_VERSION)
-        return CL_INVALID_VALUE;
-    if (value && room >= sizeof(cl_layer_api_version))
-        *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    if (bytes)
-        *bytes = sizeof(cl_layer_api_version);
-    return CL_SUCCESS;
 }
 
 cl_int clInitLayer(cl_uint count, const struct _cl_icd_dispatch *next, cl_uint *own_count,

@@ -5,6 +5,8 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 
+#include "layer.h"
+
 static struct _cl_icd_dispatch own;
 static const struct _cl_icd_dispatch *driver;
 
@@ -30,16 +32,6 @@ static cl_program restore(cl_context context, cl_uint count, const cl_device_id 
     if (statuses)
         *statuses = CL_SUCCESS;
     return driver->clCreateProgramWithSource(context, 1, (const char **)binaries, NULL, status);
-}
-
-cl_int clGetLayerInfo(cl_layer_info what, size_t room, void *value, size_t *bytes) {
-    if (what != CL_LAYER_API_VERSION)
-        return CL_INVALID_VALUE;
-    if (value && room >= sizeof(cl_layer_api_version))
-        *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    if (bytes)
-        *bytes = sizeof(cl_layer_api_version);
-    return CL_SUCCESS;
 }
 
 cl_int clInitLayer(cl_uint count, const struct _cl_icd_dispatch *next, cl_uint *own_count,
