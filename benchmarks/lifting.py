@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from programs import COALA
 
 from coala.passes.clang import find_clang
 
@@ -62,9 +63,7 @@ def main():
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         plain = build(find_clang(), options.flags.split(), f"{folder}/plain.so")
-        ours = build(
-            [sys.executable, "-m", "coala", "cc"], options.flags.split(), f"{folder}/ours.so"
-        )
+        ours = build([*COALA, "cc"], options.flags.split(), f"{folder}/ours.so")
     rng = np.random.default_rng(5)
     speed_up((plain, ours), NESTS[0], (512, 512, 512), rng)  # which loads the library
 

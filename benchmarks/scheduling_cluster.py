@@ -104,7 +104,7 @@ def cluster(cores, calibration_seconds):
             "--death-timeout=10",
         )
         # The workers start meanwhile. They read no profile until they have the plug-in.
-        command = sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, *settings
+        command = sys.executable, "-Pm", "dask", "worker", scheduler.scheduler_address, *settings
         for number in range(len(cores)):
             start(number, *command, f"--name={number}")
         calibrate(start, [Path(each["COALA_HOME"]) for _, each in workers], calibration_seconds)
