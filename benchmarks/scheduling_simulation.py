@@ -11,6 +11,7 @@ from coala._executor.costs import Estimator
 from coala._executor.jobs import Job
 from coala._executor.known import Described, steps_of
 from coala._executor.machines import Machine, interned
+from coala._executor.moving import MovingBoard
 from coala._tables import table
 from coala.policies.scheduling import DEFAULT, POLICIES
 
@@ -22,7 +23,7 @@ def decisions(policy):
     generator, profile = np.random.default_rng(0), Machine.here().profile_bytes
     network = generator.uniform(0, 0.01, DEVICES)
     estimator = Estimator(SimpleNamespace(resident=lambda _: {}, network_seconds=lambda _: network))
-    board = Board(POLICIES[policy](), [], estimator, takes_over=policy == DEFAULT)
+    board = (MovingBoard if policy == DEFAULT else Board)(POLICIES[policy](), [], estimator)
     machines = [interned(Machine(profile, 1 + kind, 1)) for kind in range(KINDS)]
     board.add([Lane(f"worker {i}", "host", 0, machines[i % KINDS]) for i in range(DEVICES)])
     estimator.take_stock(board.lanes)

@@ -16,6 +16,7 @@ from coala._executor.costs import Estimator
 from coala._executor.jobs import Job
 from coala._executor.known import steps_of
 from coala._executor.machines import Machine, costs_of
+from coala._executor.moving import MovingBoard
 from coala._kernels.running import OpenCLDevice
 from coala.policies.balance import imbalances_after
 from coala.policies.scheduling import DEFAULT, POLICIES
@@ -39,16 +40,10 @@ class Simulation:
 
     version = property(lambda self: tuple(self.board.is_alive))
 
-    def __init__(self, policy, speeds=(1, 2, 1), beside=False, **settings):
+    def __init__(self, policy, speeds=(1, 2, 1), beside=False, kind=None, **settings):
         self.now, self.ends, self.places, self.beside = 0.0, {}, {}, beside
-        self.board = Board(
-            POLICIES[policy](),
-            [],
-            self,
-            takes_over=policy == DEFAULT,
-            clock=lambda: self.now,
-            **settings,
-        )
+        kind = kind or (MovingBoard if policy == DEFAULT else Board)
+        self.board = kind(POLICIES[policy](), [], self, clock=lambda: self.now, **settings)
         for number, speed in enumerate(speeds):
             self.add(f"cuda:{number}" if number else "host", speed)
 
@@ -137,6 +132,53 @@ def test_a_far_slower_lane_gets_a_job_only_with_time_to_spare(ahead, place):
 def test_the_host_helps_its_own_gpu_only_if_it_is_half_as_fast(on_host, helps):
     assert (0 in Simulation(DEFAULT, (1, 1), beside=True).run([(on_host, 1)] * 30)) == helps
     assert 0 in Simulation(DEFAULT, (1, 1)).run([(on_host, 1)] * 30)
+
+
+@pytest.mark.parametrize(("count", "helps"), [(45, False), (80, True)])
+def test_the_host_helps_its_own_gpu_only_with_a_long_queue(count, helps):
+    """An idle device that cannot run the jobs makes no difference."""
+    jobs = [(0.0015, 0.001, np.inf)] * count
+    assert (0 in Simulation(DEFAULT, beside=True).run(jobs)) == helps
+    assert 0 in Simulation(DEFAULT).run(jobs)
+
+
+class Thorough(MovingBoard):
+    """Takes no job's lane for granted."""
+
+    def _quote_of(self, seconds, opening):
+        self._choice_from = 0
+        return super()._quote_of(seconds, opening)._replace(choice_from=0)
+
+
+@given(COSTS, st.sampled_from([0.001, 0.01]))
+def test_the_defaults_shortcuts_change_no_placement(jobs, unit):
+    jobs = np.multiply(jobs, unit).tolist()
+    thorough = Simulation(DEFAULT, beside=True, kind=Thorough)
+    assert Simulation(DEFAULT, beside=True).run(jobs) == thorough.run(jobs)
+
+
+@pytest.mark.parametrize(
+    ("policy", "on_host", "starts"),
+    [(DEFAULT, 2, True), (DEFAULT, 0.5, False), ("no-cpu", 1, True)],
+)
+def test_a_job_with_no_choice_does_not_wait_for_those_that_came_with_it(policy, on_host, starts):
+    board = Simulation(policy, (1, 1), beside=True).board
+    assert board.offer(Job(min, [on_host / 1000, 0.001], {}, ""))
+    assert board.keeps_a_lane_idle == starts
+    assert len(list(board.due())) == 1
+    assert not board.keeps_a_lane_idle
+
+
+def test_the_board_says_when_the_next_job_is_due():
+    simulation = Simulation(DEFAULT, (1,), lead=2)
+    board = simulation.board
+    for _ in range(2):
+        board.offer(Job(min, [10], {}, "", steps=["known"]))
+    assert (len(list(board.due())), board.seconds_until_due()) == (1, 8)
+    simulation.now = 7.9
+    assert not list(board.due())
+    simulation.now = 8.1
+    assert (len(list(board.due())), board.seconds_until_due()) == (1, np.inf)
 
 
 def test_a_waiting_job_leaves_the_host_once_it_is_known_to_be_a_hindrance():

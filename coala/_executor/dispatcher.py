@@ -25,9 +25,11 @@ from .costs import Estimator
 from .crew import Crew
 from .hazards import Hazards
 from .jobs import Job, Outcome, Result
+from .moving import MovingBoard
 from .usage import ExecutorReport, Usage
 
 _TICK = 0.02  # seconds after which the lanes are looked at, if nothing has happened
+_SHORTEST_TICK = 0.0005
 _SURVEY_SECONDS = 0.25
 _MOST_EVENTS = 64  # before the lanes are looked at
 
@@ -38,19 +40,14 @@ class Dispatcher:
         self._name = policy if isinstance(policy, str) else policy.name
         lanes: list[Lane] = []
         place = POLICIES[policy]() if isinstance(policy, str) else Advice(policy, lanes)
-        self._board = Board(
-            place,
-            lanes,
-            self._estimator,
-            takes_over=policy == DEFAULT,
-            depth=crew.depth,
-            lead=crew.lead,
-        )
+        kind = MovingBoard if policy == DEFAULT else Board
+        self._board = kind(place, lanes, self._estimator, depth=crew.depth, lead=crew.lead)
         self._hazards, self._usage = Hazards(), Usage()
         self._followers: dict[Job, list[tuple[Job, bool]]] = {}
         """Of each job that has not ended: those that wait for it, and whether they need it."""
         self._has_kernels, self._last_survey = False, -_SURVEY_SECONDS
         self._is_closing = self._is_closed = False
+        self._tick = _TICK
 
         self._process, self._condition = os.getpid(), Condition()
         self._results: WeakSet[Future[Any]] = WeakSet()
@@ -130,7 +127,7 @@ class Dispatcher:
                 if self._thread is not current_thread():  # after Ctrl-C as it was being started
                     return
                 if not self._events and not self._ending and not self._is_closed:
-                    self._condition.wait(_TICK)
+                    self._condition.wait(self._tick)
                 if not self._events and not self._followers:
                     self._ending.clear()  # of a job that has failed twice
                     self._thread = None
@@ -147,7 +144,7 @@ class Dispatcher:
         for _ in range(_MOST_EVENTS):
             if self._events:
                 self._events.popleft()()
-            if self._ending or not self._events:
+            if self._ending or self._board.keeps_a_lane_idle or not self._events:
                 break
         self._drain()
         if self._followers and time.monotonic() > self._last_survey + _SURVEY_SECONDS:
@@ -163,6 +160,7 @@ class Dispatcher:
         for job, lane in board.due():
             self._start(job, lane)
         self._crew.flush()
+        self._tick = min(max(board.seconds_until_due(), _SHORTEST_TICK), _TICK)
 
     def _look(self) -> None:
         board = self._board

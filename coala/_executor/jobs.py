@@ -101,11 +101,17 @@ class Quote(NamedTuple):
 
     seconds: Array
     """With the opening. The default policy adds a margin where it is far slower than at best."""
-    hinders: NDArray[np.bool_]
-    """Under that policy: where it would cost a device beside the lane more than it saves it."""
     opening: Array
     version: int
     """Of the lanes."""
+
+    # For that policy alone.
+    is_slower: NDArray[np.bool_] = np.zeros(0, bool)
+    """On a host, than on a device beside it."""
+    hinders: NDArray[np.bool_] = np.zeros(0, bool)
+    """Where it is so much slower that it would cost the device more than it saves it."""
+    choice_from: float = 0.0
+    """While no load is as long as this, only one lane is worth having."""
 
 
 @dataclass(eq=False)
