@@ -163,7 +163,7 @@ def quick_kernels(request, lazy_kernels, monkeypatch):
 @pytest.fixture
 def copying(monkeypatch):
     """Has a coala.Kernel copy its arrays for PoCL, as it does for a GPU."""
-    monkeypatch.setattr("coala._kernels.running._can_use_in_place", lambda *_: False)
+    monkeypatch.setattr("coala._kernels.buffers.can_use_in_place", lambda *_: False)
 
 
 @pytest.fixture

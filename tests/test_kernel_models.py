@@ -81,6 +81,15 @@ def test_what_is_resident_is_not_paid_for(profile):
     assert cold[NEAR.name] == warm[NEAR.name]
 
 
+def test_atomics_are_contended_as_far_as_their_array_is_small():
+    def share(bins):
+        case = cases()["histogram"]
+        features = features_of(case.kernel, case.stand_ins(2**20, bins), case.grid(2**20))
+        return features.terms[TERMS.index("contended")] / features.terms[TERMS.index("atomic")]
+
+    assert 1 > share(256) > 0.9 > 0.1 > share(2**20) > 0
+
+
 def test_devices_of_one_make_share_their_models(profile):
     twin = FAR._replace(name="opencl:2")
     devices, resident = [FAR, NEAR, twin], {twin.name: {0, 1}}

@@ -1,5 +1,6 @@
 """Making and running kernels. PoCL compiles each program once, so most tests share one."""
 
+import gc
 import pickle
 import runpy
 import subprocess
@@ -98,6 +99,27 @@ def test_a_failure_leaves_no_copy_of_an_output(axpy, copying):
     with pytest.raises(coala.Error, match=r"failed on opencl:0: .*WORK_(GROUP|ITEM)_SIZE"):
         running.run(axpy, device, (*vectors(), 2, 1), size=2**20, local_size=2**20, copies=copies)
     assert copies.keys() == {0, 1}
+
+
+def test_buffers_are_used_again_within_a_bound(axpy, copying, monkeypatch):
+    from coala._kernels import buffers
+
+    monkeypatch.setattr(buffers, "_MOST_POOLED", 1 << 20)
+    device = running.devices()[0].name
+    gc.collect()  # of earlier tests' buffers
+    (pool := buffers._pool(running._queue(device))).free_held()
+
+    def addresses(length):
+        (x, y, out), copies = vectors(length=length), {}
+        running.run(axpy, device, (x, y, out, 2, length), size=length, copies=copies)
+        np.testing.assert_allclose(out, 2 * x + y, rtol=1e-6)
+        assert pool.managed_bytes <= 1 << 20
+        return {each.int_ptr for each in copies.values()}
+
+    first, kept = addresses(1000), pool.managed_bytes
+    assert (addresses(1001), pool.managed_bytes, pool.held_blocks) == (first, kept, 3)
+    for length in np.geomspace(2000, 400_000, 12, dtype=int).tolist():
+        assert len(addresses(length)) == 3
 
 
 def test_one_array_twice(axpy, copying):

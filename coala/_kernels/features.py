@@ -31,9 +31,10 @@ _GROUPS: dict[str, dict[str, float]] = {
 }
 _GROUPING = np.array([[group.get(kind, 0) for kind in KINDS] for group in _GROUPS.values()])
 _WAITING = np.array([_EFFORT.get(kind, 0) + 10 * (kind == "load") for kind in KINDS])
-TERMS = ["launch", "groups", "items", "bytes", *_GROUPS, "waiting"]
-"""What takes time. The last is of one work-item: with too few to fill a device, its instructions
-and loads are waited for in turn."""
+TERMS = ["launch", "groups", "items", "bytes", *_GROUPS, "contended", "waiting"]
+"""What takes time. Atomics are contended as far as their array is small. The last is of one
+work-item: with too few to fill a device, its instructions and loads are waited for in turn."""
+_CROWDED_BYTES = 1 << 16
 TRAITS, PAIR_TRAITS = 6 + len(KINDS), 4
 """How many a run has, and how many more the classifier of a pair sees."""
 BENDS = (0, 1 << 18, 1 << 22)
@@ -65,11 +66,14 @@ def _copy_terms(sizes: list[int]) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def _of_launch(work: Work, launch: Launch) -> tuple[Values, Values, list[float]]:
+def _of_launch(
+    work: Work, launch: Launch, least_written: int
+) -> tuple[Values, Values, list[float]]:
     counts = work.counts(launch)
     items, group = float(math.prod(launch.size)), math.prod(launch.group)
     grouped, waiting = _GROUPING @ counts * items, _WAITING @ counts * bool(items)
-    terms = np.array([1, items / group, items, launch.total_bytes, *grouped, waiting], float)
+    contended = counts[KINDS.index("atomic")] * items / (1 + least_written / _CROWDED_BYTES)
+    terms = np.array([1, items / group, items, launch.total_bytes, *grouped, contended, waiting])
     instructions = 1 + counts[: len(INSTRUCTIONS)].sum()
     words = sum(counts[KINDS.index(kind)] for kind in ACCESSES)
     sizes = [items, items / group, instructions, items * instructions, items * words]
@@ -87,8 +91,9 @@ def features_of(kernel: Kernel, arguments: Sequence[Any], grid: Grid) -> Feature
         elif "int" in parameter.dtype and isinstance(argument, int | np.integer):
             integers.append((at, (int(argument) + 2**63) % 2**64 - 2**63))
     launch = Launch(*grid, tuple(integers), max(arrays.values(), default=0), sum(arrays.values()))
+    least_written = min((arrays[at] for at in analysis.writes), default=0)
     return Features(
-        *_of_launch(analysis.work, launch),
+        *_of_launch(analysis.work, launch, least_written),
         arrays,
         analysis.writes,
         overwritten(kernel, arguments, grid),

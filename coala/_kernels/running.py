@@ -167,40 +167,6 @@ def _drained_on_failure(queue: Any) -> Iterator[None]:
         raise
 
 
-def _bytes_of(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """A view if the array is contiguous, and otherwise a copy."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
-def _download(queue: Any, buffer: Any, array: np.ndarray[Any, Any]) -> None:
-    if array.nbytes:
-        whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-        _pyopencl().enqueue_copy(queue, _bytes_of(whole), buffer)
-        if whole is not array:
-            array[...] = whole
-
-
-def _can_use_in_place(
-    queue: Any, kernel: Kernel, array: np.ndarray[Any, Any], is_written: bool
-) -> bool:
-    """Memory that numpy has not allocated may be an input too, at another address."""
-    owner = array
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
-    if is_written and not owner.flags.owndata:
-        return False
-    is_cpu = queue.device.type & _pyopencl().device_type.CPU
-    is_aligned = array.ctypes.data % kernel._analysis.alignment == 0
-    return bool(is_cpu and is_aligned and array.flags.c_contiguous and array.nbytes)
-
-
-def _buffer_around(queue: Any, array: np.ndarray[Any, Any], *, is_written: bool) -> Any:
-    """Downloading it copies nothing, unless the driver has made a copy after all."""
-    flags = (cl := _pyopencl()).mem_flags
-    access = flags.READ_WRITE if is_written else flags.READ_ONLY
-    return cl.Buffer(queue.context, access | flags.USE_HOST_PTR, hostbuf=_bytes_of(array))
-
-
 def run_timed(
     kernel: Kernel, device: str, arguments: Sequence[Any], grid: Grid, copies: dict[int, Any]
 ) -> tuple[Ran, Phases]:
@@ -213,6 +179,8 @@ def run_timed(
     required_devices()
     if 0 in grid.size:
         return Ran(result, 0, 0), Phases(0, 0, 0)
+    from . import buffers  # which imports PyOpenCL
+
     cl, uploaded, is_intact, in_place = _pyopencl(), 0, True, []
     try:
         with _opening:
@@ -222,14 +190,14 @@ def run_timed(
         for group in groups:
             array = values[group[0]]
             buffer = next((copies[position] for position in group if position in copies), None)
-            if buffer is None and _can_use_in_place(queue, kernel, array, group in written):
-                buffer = _buffer_around(queue, array, is_written=group in written)
+            if buffer is None and buffers.can_use_in_place(queue, kernel, array, group in written):
+                buffer = buffers.around(queue, array, is_written=group in written)
                 in_place.append(group)
             elif buffer is None:
-                buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, max(array.nbytes, 1))
+                buffer = buffers.allocate(queue, array.nbytes)
                 # What is only written goes up too, if the kernel may leave a part of it alone.
-                if array.nbytes and not unneeded.issuperset(group):
-                    cl.enqueue_copy(queue, buffer, _bytes_of(array))
+                if not unneeded.issuperset(group):
+                    buffers.upload(queue, buffer, array)
                     uploaded += array.nbytes
             for position in group:
                 values[position] = copies[position] = buffer
@@ -243,7 +211,7 @@ def run_timed(
             event.wait()
         finished, is_intact, downloaded = time.perf_counter(), False, 0
         for group, array in zip(written, results, strict=True):
-            _download(queue, values[group[0]], array)
+            buffers.download(queue, values[group[0]], array)
             if group not in in_place:
                 copies.update(dict.fromkeys(group, values[group[0]]))
                 downloaded += array.nbytes
