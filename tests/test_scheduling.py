@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coala import _profile
-from coala._executor.board import Board, Lane
+from coala._executor.board import Board, Lane, Times
 from coala._executor.costs import Estimator
 from coala._executor.jobs import Job
 from coala._executor.known import steps_of
@@ -53,7 +53,9 @@ class Simulation:
 
     def costs(self, job):
         seconds = np.array(job.arguments[: len(self.board.lanes)], float)
-        return np.where(self.board.is_alive, seconds, np.inf), np.zeros(len(seconds))
+        seconds[~self.board.is_alive] = np.inf
+        at_best = np.minimum(seconds, job.keywords.get("profiled", seconds))
+        return Times(seconds, np.zeros(len(seconds)), at_best)
 
     def vote(self, job):
         return None
@@ -142,12 +144,25 @@ def test_the_host_helps_its_own_gpu_only_with_a_long_queue(count, helps):
     assert 0 in Simulation(DEFAULT).run(jobs)
 
 
+@pytest.mark.parametrize(("on_host", "place"), [(0.0009, 0), (0.0011, 1)])
+def test_the_host_is_woken_only_for_a_gain(on_host, place):
+    assert Simulation(DEFAULT, (1, 1), beside=True).run([(on_host, 0.002)]) == [place]
+
+
+@pytest.mark.parametrize(("on_gpu", "places"), [(2, {1}), (4, {0, 1})])
+def test_a_gpu_that_has_been_slowed_gets_help_only_from_a_faster_host(on_gpu, places):
+    board = Simulation(DEFAULT, (1, 1), beside=True).board
+    jobs = [Job(min, [3, on_gpu], {"profiled": [3, 1]}, "") for _ in range(30)]
+    assert all(map(board.offer, jobs))
+    assert {job.lane for job in jobs} == places
+
+
 class Thorough(MovingBoard):
     """Takes no job's lane for granted."""
 
-    def _quote_of(self, seconds, opening):
+    def _quote_of(self, times):
         self._choice_from = 0
-        return super()._quote_of(seconds, opening)._replace(choice_from=0)
+        return super()._quote_of(times)._replace(choice_from=0)
 
 
 @given(COSTS, st.sampled_from([0.001, 0.01]))
@@ -159,11 +174,11 @@ def test_the_defaults_shortcuts_change_no_placement(jobs, unit):
 
 @pytest.mark.parametrize(
     ("policy", "on_host", "starts"),
-    [(DEFAULT, 2, True), (DEFAULT, 0.5, False), ("no-cpu", 1, True)],
+    [(DEFAULT, 3, True), (DEFAULT, 0.5, False), ("no-cpu", 1, True)],
 )
 def test_a_job_with_no_choice_does_not_wait_for_those_that_came_with_it(policy, on_host, starts):
     board = Simulation(policy, (1, 1), beside=True).board
-    assert board.offer(Job(min, [on_host / 1000, 0.001], {}, ""))
+    assert board.offer(Job(min, [on_host / 1000, 0.002], {}, ""))
     assert board.keeps_a_lane_idle == starts
     assert len(list(board.due())) == 1
     assert not board.keeps_a_lane_idle
@@ -242,14 +257,16 @@ def test_a_distant_lane_is_sent_enough_short_jobs_to_keep_it_busy(steps, started
     assert len(list(board.due())) == started
 
 
-def test_no_more_is_sent_behind_a_job_that_is_overdue():
+@pytest.mark.parametrize(("earlier", "sent"), [([], 7), ([[1]], 10)])
+def test_no_more_is_sent_behind_a_job_that_is_overdue_or_a_lanes_first(earlier, sent):
     simulation = Simulation(DEFAULT, (1,), depth=2, lead=4.5)
+    simulation.run(earlier)
     for _ in range(99):
         simulation.board.offer(Job(min, [1], {}, "", steps=["known"]))
     started = []
     for simulation.now in range(99):
         started += simulation.board.due()
-    assert len(started) == 10
+    assert len(started) == sent
 
 
 class Learning:
@@ -268,7 +285,7 @@ class Learning:
     def place(self, on_device=0.25):
         arrays = [np.ones((100, 100))] * 2
         job = Job(np.matmul, arrays, {}, "", seen=arrays, steps=steps_of(np.matmul, arrays, {}))
-        position = int(np.add(*self.estimator.costs(job)).argmin())
+        position = int(np.add(*self.estimator.costs(job)[:2]).argmin())
         self.estimator.learn(job, self.lanes[position], on_device if position else 1)
         return position
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Lane:
     waiting: OrderedDict[Job, None] = field(default_factory=OrderedDict)
     """A plain dictionary takes ever longer to find its first key, as those are deleted."""
     started: list[Job] = field(default_factory=list)
+    has_ended_any: bool = False
 
     @property
     def title(self) -> str:
@@ -43,12 +44,21 @@ def bits_of(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
 
 
+class Times(NamedTuple):
+    """Of one job, on each lane."""
+
+    seconds: Array
+    opening: Array
+    """For the lane's device, first."""
+    at_best: Array
+    """The seconds, or the profile's if those are fewer."""
+
+
 class Predicting(Protocol):
     version: int
     """Changes when lanes come, go or open."""
 
-    def costs(self, job: Job) -> tuple[Array, Array]:
-        """For each lane: the job's seconds, and those for opening the lane's device first."""
+    def costs(self, job: Job) -> Times: ...
 
     def note_opening(self, job: Job, lane: Lane) -> None:
         """The job will pay for that."""
@@ -126,12 +136,11 @@ class Board:
 
     def _requote(self, job: Job) -> Array:
         """Returns its seconds without the opening."""
-        seconds, opening = self._estimator.costs(job)
-        job.quote = self._quote_of(seconds, opening)
-        return seconds
+        job.quote = self._quote_of(times := self._estimator.costs(job))
+        return times.seconds
 
-    def _quote_of(self, seconds: Array, opening: Array) -> Quote:
-        return Quote(seconds + opening, opening, self._estimator.version)
+    def _quote_of(self, times: Times) -> Quote:
+        return Quote(times.seconds + times.opening, times.opening, self._estimator.version)
 
     def _quote(self, job: Job) -> Quote:
         if not job.quote or job.quote.version != self._estimator.version:
@@ -163,6 +172,7 @@ class Board:
             self._with_waiting.discard(position)
         if job in lane.started:
             lane.started.remove(job)
+            lane.has_ended_any = True
             self._start_clock(position)
         self._jobs[position] -= 1
         self._booked[position] = (self._booked[position] - job.predicted) * bool(
@@ -248,6 +258,10 @@ class Board:
         if not all(each.is_known for each in (job, *started[: self._depth])):
             return is_shallow
         lead += job.travel * is_shallow
+        # Until one has ended, nothing shows that a lane's jobs go as fast as predicted.
+        is_untried = not self.lanes[position].has_ended_any
+        if is_untried and self._expected[position] - started[0].predicted >= lead:
+            return False
         return len(started) < _MOST_STARTED and bool(self._left()[position] < lead)
 
     def due(self) -> Iterator[tuple[Job, Lane]]:

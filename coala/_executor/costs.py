@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels import predicting
-from ..policies.balance import Array
 from ..policies.scheduling import Mask
-from .board import Lane
+from .board import Lane, Times
 from .crew import Crew
 from .jobs import Job, found_in
 from .known import Described
@@ -182,25 +181,28 @@ class Estimator:
             return [about, key]
         return [(about, seconds), about, key, *[kind] * (seconds > _LONG_SECONDS)]
 
-    def costs(self, job: Job) -> tuple[Array, Array]:
+    def costs(self, job: Job) -> Times:
         job.likenesses = job.likenesses or _likenesses_of(job)
         job.plain_costs = plain = {}
-        seconds, opening, libraries = [], [], []
+        seconds, at_best, opening, libraries = [], [], [], []
         for kind in self._kinds:
             machine, device = kind
             if machine not in plain:
                 plain[machine] = self._plain_costs(job, machine)
             expected, first, library = plain[machine].get(device, (math.inf, 0, ""))
+            ratio = 1.0
             if expected < math.inf:
-                expected *= self._ratios.recall(self._ratio_keys(job, kind, expected)) or 1
-            seconds.append(expected + _LEAST_SECONDS)
+                ratio = self._ratios.recall(self._ratio_keys(job, kind, expected)) or 1
+            seconds.append(expected * ratio + _LEAST_SECONDS)
+            at_best.append(expected * min(ratio, 1) + _LEAST_SECONDS)
             opening.append(first if first and first > _missed[kind, library] else 0)
             libraries.append(library)
         network = self._crew.network_seconds(job)
         openings = np.array([*opening, 0.0])[self._kind_of]
         if any(opening):
             openings *= self._closed_lanes(tuple(libraries))
-        return np.array([*seconds, math.inf])[self._kind_of] + network, openings
+        both = np.array([[*seconds, math.inf], [*at_best, math.inf]])[:, self._kind_of] + network
+        return Times(both[0], openings, both[1])
 
     def vote(self, job: Job) -> Mask | None:
         if not (kernel := job.kernel):

@@ -107,7 +107,7 @@ class Quote(NamedTuple):
 
     # For that policy alone.
     is_slower: NDArray[np.bool_] = np.zeros(0, bool)
-    """On a host, than on a device beside it."""
+    """On a host that has to wake, than on a device beside it."""
     hinders: NDArray[np.bool_] = np.zeros(0, bool)
     """Where it is so much slower that it would cost the device more than it saves it."""
     choice_from: float = 0.0

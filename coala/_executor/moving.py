@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from ..policies.balance import Array
-from .board import Board, Lane, bits_of
+from .board import Board, Lane, Times, bits_of
 from .jobs import Job, Quote
 
 _MOST_CONSIDERED = 64  # of the last jobs in a queue, for another lane to take over
@@ -16,10 +16,15 @@ _LEAST_GAIN = 0.95
 _FAR_SLOWER, _MARGIN = 4, 0.5
 # The host's cores also feed its devices, which a job on the host slows to about half their speed.
 _SLOWING, _FAR_LONGER = 2, 8
-# Its threads take milliseconds to wake, and then spin for tens of them.
-_LONG_QUEUE = 0.05
+# Its threads take about a millisecond to wake, and then spin for tens of them.
+_WAKING, _LONG_QUEUE = 0.001, 0.05
 _MOST_REPLANNED, _MOST_PLANS = 10, 1024
 _WEIGHT_OF_WORK = 0.1  # beside the time to the end, since busy lanes slow each other down
+
+
+def _likeliest(quote: Quote) -> int:
+    """The lane for the job, if all were idle."""
+    return int(np.where(quote.is_slower, np.inf, quote.seconds).argmin())
 
 
 class MovingBoard(Board):
@@ -39,14 +44,17 @@ class MovingBoard(Board):
         np.minimum.at(least, self._workers, np.where(self.is_host, np.inf, figures))
         return np.where(self.is_host, least[self._workers], np.inf)
 
-    def _quote_of(self, seconds: Array, opening: Array) -> Quote:
+    def _quote_of(self, times: Times) -> Quote:
+        seconds, opening, at_best = times
         whole = seconds + opening
-        beside = self._least_on_devices_beside(whole)
-        is_slower, hinders = whole > beside, whole > _SLOWING * beside
+        is_slower = whole + _WAKING > self._least_on_devices_beside(whole)
+        # A device that has been slow may have been so because the host was busy.
+        hinders = whole > _SLOWING * self._least_on_devices_beside(at_best + opening)
         whole += _MARGIN * np.maximum(seconds - _FAR_SLOWER * seconds.min(initial=_FOR_EVER), 0)
         choice_from = 0.0
         if np.count_nonzero(whole[~is_slower] < np.inf) < 2:
-            choice_from = min(_LONG_QUEUE, _FAR_LONGER * whole[is_slower].min(initial=np.inf))
+            on_host = whole[is_slower].min(initial=np.inf) + _WAKING
+            choice_from = min(_LONG_QUEUE, _FAR_LONGER * on_host)
         self._choice_from = min(self._choice_from, choice_from)
         return Quote(whole, opening, self._estimator.version, is_slower, hinders, choice_from)
 
@@ -60,11 +68,11 @@ class MovingBoard(Board):
         if (longest := loads.max()) >= _LONG_QUEUE:
             queues = -self._least_on_devices_beside(-loads)
             left_out &= (queues < _LONG_QUEUE) | [each.hinders for each in quotes]
-        if longest > _FAR_LONGER * seconds[left_out].min(initial=np.inf):
+        if longest > _FAR_LONGER * (least := seconds[left_out].min(initial=np.inf) + _WAKING):
             ahead = np.where(self._due < np.inf, self._due - self._clock(), 0)
             stuck = np.maximum(ahead - self.lead, -ahead) / _FAR_LONGER
-            if stuck.max() > seconds[left_out].min():
-                for row, own in zip(left_out, seconds, strict=True):
+            if stuck.max() > least:
+                for row, own in zip(left_out, seconds + _WAKING, strict=True):
                     row &= own > self._least_on_devices_beside(np.where(own < np.inf, stuck, own))
         seconds[left_out] = np.inf
         return seconds
@@ -72,7 +80,7 @@ class MovingBoard(Board):
     def _choose(self, job: Job, seconds: Array) -> int | None:
         self._has_news = True
         if (loads := self.loads()).max() < (quote := self._quote(job)).choice_from:
-            return int(np.where(quote.is_slower, np.inf, quote.seconds).argmin())
+            return _likeliest(quote)
         seconds[np.isinf(self._worthwhile([job], loads)[0])] = np.inf
         return super()._choose(job, seconds)
 
@@ -150,7 +158,10 @@ class MovingBoard(Board):
         one's jobs, or has become a hindrance where it is."""
         if job.opening:
             return None
-        if (seconds := self._quote(job).seconds)[position] <= seconds.min():
+        quote = self._quote(job)
+        if not quote.is_slower[position] and (
+            quote.seconds[position] <= quote.seconds[_likeliest(quote)]
+        ):
             return None
         self._predict_anew(job, position)
         (seconds,) = self._worthwhile([job], loads := self.loads())
