@@ -7,6 +7,7 @@ own, which learns only from its own runs.
 
 import itertools
 import random
+import sys
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import wait
@@ -213,6 +214,8 @@ def race(group, side, devices):
 def main(options):
     machine = Machine.here()
     devices = {0: "host"} | dict(enumerate(machine.devices[1:], machine.host_lanes))
+    if len(devices) < 2:
+        sys.exit("This machine's profile has no device, so there is no choice. See: coala info")
     print("Each job's times are predicted / measured, in ms.\n")
     results = [
         race(group, round(side * options.scale), devices)

@@ -57,6 +57,9 @@ class Simulation:
         at_best = np.minimum(seconds, job.keywords.get("profiled", seconds))
         return Times(seconds, np.zeros(len(seconds)), at_best)
 
+    def seconds_on(self, job, lane):
+        return job.arguments[self.board.lanes.index(lane)]
+
     def vote(self, job):
         return None
 
@@ -179,9 +182,17 @@ def test_the_defaults_shortcuts_change_no_placement(jobs, unit):
 def test_a_job_with_no_choice_does_not_wait_for_those_that_came_with_it(policy, on_host, starts):
     board = Simulation(policy, (1, 1), beside=True).board
     assert board.offer(Job(min, [on_host / 1000, 0.002], {}, ""))
-    assert board.keeps_a_lane_idle == starts
+    assert (board.start_by == 0) == starts and board.start_by < 0.1
     assert len(list(board.due())) == 1
-    assert not board.keeps_a_lane_idle
+    assert board.start_by == np.inf
+
+
+def test_a_distant_lane_is_not_sent_a_trickle_while_jobs_are_arriving():
+    board, hurries = Simulation("round-robin", (1,), lead=8, batch=4).board, []
+    for _ in range(16):
+        board.offer(Job(min, [1], {}, "", steps=["known"]))
+        hurries.append(board.start_by == 0 and len(list(board.due())))
+    assert [each for each in hurries if each] == [4, 4]
 
 
 def test_the_board_says_when_the_next_job_is_due():
@@ -269,11 +280,28 @@ def test_no_more_is_sent_behind_a_job_that_is_overdue_or_a_lanes_first(earlier, 
     assert len(started) == sent
 
 
+def test_news_of_a_jobs_time_counts_for_those_that_have_been_sent():
+    simulation = Simulation(DEFAULT, (1,), depth=2, lead=4.5)
+    board = simulation.board
+    jobs = [Job(min, [1], {}, "", steps=["known"], likenesses=["alike"]) for _ in range(9)]
+    assert all(map(board.offer, jobs)) and len(list(board.due())) == 7
+    for job in jobs:
+        job.arguments[0] = 3
+    board.revise(["alike"])
+    assert board.loads() == [27]
+    for job in jobs[:4]:
+        board.withdraw(job)
+    assert (board.loads(), list(board.due())) == ([15], [])
+
+
 class Learning:
     """By the profile, a product takes 1 s on the host, and a quarter of that on the device."""
 
-    def __init__(self, opening=0.0):
-        models = [made_up.model("openblas", 2e6), made_up.model("clblast", 8e6, opening)]
+    def __init__(self, opening=0.0, speed=1):
+        models = [
+            made_up.model("openblas", 2e6 * speed),
+            made_up.model("clblast", 8e6 * speed, opening),
+        ]
         profile = made_up.profile(models, [made_up.bus("clblast")])
         machine = Machine(_profile.encode(profile), 1024, 1)
         self.lanes = [Lane("", device, 0, machine) for device in machine.devices]
@@ -303,6 +331,21 @@ def test_one_slow_run_shuts_no_device_out_and_two_not_for_ever():
     assert [learning.place(on_device=3) for _ in range(3)] == [1, 1, 0]
     places = [learning.place() for _ in range(99)]
     assert (places[:50], places[-9:]) == ([0] * 50, [1] * 9)
+
+
+def test_short_jobs_teach_about_other_functions_that_take_about_as_long():
+    learning = Learning(speed=1000)
+
+    def predicted(function, side):
+        arrays = [np.ones((side, side))] * 2
+        job = Job(function, arrays, {}, "", seen=arrays, steps=steps_of(function, arrays, {}))
+        return job, learning.estimator.costs(job).seconds[1]
+
+    before = [predicted(np.dot, side)[1] for side in (100, 300)]
+    for _ in range(2):
+        learning.estimator.learn(predicted(np.matmul, 100)[0], learning.lanes[1], 3 * before[0])
+    after = [predicted(np.dot, side)[1] for side in (100, 300)]
+    assert after == pytest.approx([3 * before[0], before[1]], rel=0.05)
 
 
 def test_a_gpu_with_two_names_is_one_lane_and_uses_cuda(monkeypatch):

@@ -60,6 +60,9 @@ class Predicting(Protocol):
 
     def costs(self, job: Job) -> Times: ...
 
+    def seconds_on(self, job: Job, lane: Lane) -> float:
+        """Of a known job that has started there."""
+
     def note_opening(self, job: Job, lane: Lane) -> None:
         """The job will pay for that."""
 
@@ -77,12 +80,13 @@ class Board:
         *,
         depth: int = 1,
         lead: float = 0,
+        batch: float = 0,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.lanes, self._estimator = lanes, estimator
         self.is_alive, self.is_host = np.zeros(0, bool), np.zeros(0, bool)
         self._place, self._clock = place, clock
-        self._depth, self.lead = depth, lead
+        self._depth, self.lead, self._batch = depth, lead, batch
         self._booked, self._jobs, self._speeds = np.zeros(0), np.zeros(0), np.zeros(0)
         # Of the jobs that have started: when the first began, when news of its end is overdue, and
         # the predicted seconds of all.
@@ -91,8 +95,8 @@ class Board:
         self._alike: dict[Hashable, set[Job]] = {}
         """The jobs that have a lane, under each of their likenesses."""
         self._with_waiting: set[int] = set()
-        self.keeps_a_lane_idle = False
-        """Whether a job has been placed for good on an idle lane, and is not yet `due`."""
+        self.start_by = math.inf
+        """The time until which `due` can be put off, for more jobs to be placed first."""
 
     def add(self, lanes: list[Lane]) -> None:
         self.lanes += lanes
@@ -192,10 +196,17 @@ class Board:
         job.predicted = seconds
 
     def revise(self, likenesses: Iterable[Hashable]) -> None:
-        """Predicts anew for the waiting jobs that have any of these."""
+        """Predicts anew for the jobs that have any of these."""
         for job in {job for likeness in likenesses for job in self._alike.get(likeness, ())}:
-            if job.lane is not None and job in self.lanes[job.lane].waiting:
-                self._predict_anew(job, job.lane)
+            position = job.lane or 0
+            if job in (lane := self.lanes[position]).waiting:
+                self._predict_anew(job, position)
+            elif job.is_known and lane.is_alive:
+                more = self._estimator.seconds_on(job, lane) + job.opening - job.predicted
+                job.predicted += more
+                self._booked[position] += more
+                self._expected[position] += more
+                self._due[position] += more * (job is lane.started[0])
 
     def _choose(self, job: Job, seconds: Array) -> int | None:
         opening, vote = self._quote(job).opening, partial(self._estimator.vote, job)
@@ -215,11 +226,14 @@ class Board:
         else:
             self._unplaced.pop(job, None)
             self._book(job, position)
-            self.keeps_a_lane_idle |= not self.lanes[position].started and self._is_final(job)
+            started = self._expected[position]
+            if started <= 2 * self._batch and self._booked[position] - started >= self._batch:
+                self.start_by = min(self.start_by, self._clock() + self._patience(job))
         return True
 
-    def _is_final(self, job: Job) -> bool:
-        return True
+    def _patience(self, job: Job) -> float:
+        """The seconds for which it may keep its lane idle, since its place is not final."""
+        return 0
 
     def offer_again(self) -> Iterator[Job]:
         """The jobs that have no lane, in their order. Yields those that can never have one."""
@@ -267,7 +281,7 @@ class Board:
     def due(self) -> Iterator[tuple[Job, Lane]]:
         """The jobs to start now. A known one starts `lead` seconds before its lane runs out of
         work. Where times rest on history alone, a lane has `depth` under way."""
-        positions, self.keeps_a_lane_idle = list(self._with_waiting), False
+        positions, self.start_by = list(self._with_waiting), math.inf
         for position in positions:
             lane, lead = self.lanes[position], self.lead
             while lane.waiting:

@@ -125,7 +125,7 @@ def _in_errands(jobs: list[_Prepared]) -> list[list[_Prepared]]:
 
 class Cluster:
     depth = 2  # so that the next job's inputs travel while one runs
-    lead = _LEAST_LEAD
+    lead, batch = _LEAST_LEAD, _LEAST_LEAD / 2
 
     def __init__(self, client: distributed.Client) -> None:
         if not isinstance(client, distributed.Client) or client.asynchronous:
@@ -219,6 +219,9 @@ class Cluster:
                 return _Remote(remote, kept.described, kept.places) if remote else kept.expose()
             return kept.expose() if kept else future.value
 
+        # Dask's threads need the interpreter many times to send a task. Beside a busy thread,
+        # they would wait 5 ms each time.
+        time.sleep(0)
         self._inputs[job] = replaced(
             [job.arguments, job.keywords], peek, (Future, distributed.Future)
         )

@@ -174,12 +174,13 @@ class Estimator:
 
     def _ratio_keys(self, job: Job, kind: _Kind, seconds: float) -> list[Hashable]:
         """Its function on that kind: predicted to take just as long, about as long, and alone.
-        A long job also has something in common with any other there."""
-        key = job.likenesses[-1], kind
-        about = key, round(math.log(seconds + _LEAST_SECONDS, 4))
+        A known job also has something in common with any other there that is about as long, and a
+        long one with any long one."""
+        key, length = (job.likenesses[-1], kind), round(math.log(seconds + _LEAST_SECONDS, 4))
+        about = key, length
         if not job.is_known:
             return [about, key]
-        return [(about, seconds), about, key, *[kind] * (seconds > _LONG_SECONDS)]
+        return [(about, seconds), about, key, kind if seconds > _LONG_SECONDS else (kind, length)]
 
     def costs(self, job: Job) -> Times:
         job.likenesses = job.likenesses or _likenesses_of(job)
@@ -203,6 +204,12 @@ class Estimator:
             openings *= self._closed_lanes(tuple(libraries))
         both = np.array([[*seconds, math.inf], [*at_best, math.inf]])[:, self._kind_of] + network
         return Times(both[0], openings, both[1])
+
+    def seconds_on(self, job: Job, lane: Lane) -> float:
+        if not (cost := job.plain_costs.get(lane.machine, {}).get(lane.device)):
+            return job.predicted - job.opening
+        keys = self._ratio_keys(job, (lane.machine, lane.device), cost.seconds)
+        return cost.seconds * (self._ratios.recall(keys) or 1) + _LEAST_SECONDS
 
     def vote(self, job: Job) -> Mask | None:
         if not (kernel := job.kernel):

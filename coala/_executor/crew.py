@@ -22,6 +22,8 @@ class Crew(Protocol):
     """How many jobs of any kind a lane may be given at once."""
     lead: float
     """It is given known calls and kernels when those that it has will end within these seconds."""
+    batch: float
+    """The seconds of work that are worth starting while more jobs are still being accepted."""
     threads: list[Thread]
     """Of this process, that run its jobs. Any thread may look."""
 

@@ -41,7 +41,9 @@ class Dispatcher:
         lanes: list[Lane] = []
         place = POLICIES[policy]() if isinstance(policy, str) else Advice(policy, lanes)
         kind = MovingBoard if policy == DEFAULT else Board
-        self._board = kind(place, lanes, self._estimator, depth=crew.depth, lead=crew.lead)
+        self._board = kind(
+            place, lanes, self._estimator, depth=crew.depth, lead=crew.lead, batch=crew.batch
+        )
         self._hazards, self._usage = Hazards(), Usage()
         self._followers: dict[Job, list[tuple[Job, bool]]] = {}
         """Of each job that has not ended: those that wait for it, and whether they need it."""
@@ -144,7 +146,7 @@ class Dispatcher:
         for _ in range(_MOST_EVENTS):
             if self._events:
                 self._events.popleft()()
-            if self._ending or self._board.keeps_a_lane_idle or not self._events:
+            if self._ending or not self._events or time.monotonic() >= self._board.start_by:
                 break
         self._drain()
         if self._followers and time.monotonic() > self._last_survey + _SURVEY_SECONDS:

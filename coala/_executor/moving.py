@@ -19,6 +19,7 @@ _SLOWING, _FAR_LONGER = 2, 8
 # Its threads take about a millisecond to wake, and then spin for tens of them.
 _WAKING, _LONG_QUEUE = 0.001, 0.05
 _MOST_REPLANNED, _MOST_PLANS = 10, 1024
+_PATIENCE = 0.005  # seconds, in which about as many jobs are accepted
 _WEIGHT_OF_WORK = 0.1  # beside the time to the end, since busy lanes slow each other down
 
 
@@ -84,8 +85,8 @@ class MovingBoard(Board):
         seconds[np.isinf(self._worthwhile([job], loads)[0])] = np.inf
         return super()._choose(job, seconds)
 
-    def _is_final(self, job: Job) -> bool:
-        return self._quote(job).choice_from > job.predicted
+    def _patience(self, job: Job) -> float:
+        return 0 if self._quote(job).choice_from > job.predicted else _PATIENCE
 
     def _predict_anew(self, job: Job, position: int) -> None:
         super()._predict_anew(job, position)

@@ -45,7 +45,7 @@ def _work(errands: _Errands) -> None:
 
 
 class Threads:
-    depth = 1
+    depth, batch = 1, 0.0
     lead = 0.002  # for the dispatcher to get a core and the interpreter, while all cores are busy
 
     def __init__(self) -> None:
