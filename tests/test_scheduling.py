@@ -160,6 +160,40 @@ def test_a_gpu_that_has_been_slowed_gets_help_only_from_a_faster_host(on_gpu, pl
     assert {job.lane for job in jobs} == places
 
 
+class Counting(MovingBoard):
+    moves = 0
+
+    def _move(self, job, position):
+        self.moves += 1
+        assert self.moves < 500, "a job goes back and forth"
+        super()._move(job, position)
+
+
+def test_a_job_whose_move_shortens_a_gpus_queue_does_not_move_back():
+    """The host is faster than the GPU beside it, though not once it has woken."""
+    board = Simulation(DEFAULT, (1, 1), beside=True, kind=Counting).board
+    job = Job(min, [0.0595, 0.06], {}, "")
+    board.add([Lane("far", "cuda:0", 0, board.lanes[0].machine)])
+    job.arguments.append(0.01)
+    assert board.offer(Job(min, [np.inf, np.inf, 1], {}, "")) and board.offer(job)
+    assert job in dict(board.due()) and board.moves <= 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("policy", [DEFAULT, "fastest-device"])
+def test_loads_stay_finite_if_a_device_fails_under_its_waiting_jobs(policy):
+    board = Simulation(policy, (1, 1)).board
+    jobs = [Job(min, [9, 1], {}, "", likenesses=["alike"]) for _ in range(3)]
+    assert all(map(board.offer, jobs))
+    for job in jobs:
+        job.arguments[1] = np.inf
+    board.revise(["alike"])
+    assert board.loads().tolist() == [0, 3]
+    for job in jobs:
+        board.withdraw(job)
+    assert not board.loads().any()
+
+
 class Thorough(MovingBoard):
     """Takes no job's lane for granted."""
 

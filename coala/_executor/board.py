@@ -152,9 +152,16 @@ class Board:
         assert job.quote
         return job.quote
 
+    def _quoted(self, job: Job, position: int) -> float:
+        """A device that has failed since the job was placed has no time. Another does its jobs."""
+        seconds = float(self._quote(job).seconds[position])
+        return seconds if seconds < math.inf else job.predicted
+
     def _book(self, job: Job, position: int) -> None:
-        quote = self._quote(job)
-        seconds, job.opening = float(quote.seconds[position]), float(quote.opening[position])
+        seconds, job.opening = (
+            self._quoted(job, position),
+            float(self._quote(job).opening[position]),
+        )
         if job.opening:
             self._estimator.note_opening(job, self.lanes[position])
         job.lane, job.predicted = position, seconds
@@ -190,8 +197,8 @@ class Board:
 
     def _predict_anew(self, job: Job, position: int) -> None:
         self._requote(job)
-        quote = self._quote(job)
-        seconds = float(quote.seconds[position] - quote.opening[position]) + job.opening
+        seconds = self._quoted(job, position) - float(self._quote(job).opening[position])
+        seconds += job.opening
         self._booked[position] += seconds - job.predicted
         job.predicted = seconds
 

@@ -166,6 +166,9 @@ class MovingBoard(Board):
             return None
         self._predict_anew(job, position)
         (seconds,) = self._worthwhile([job], loads := self.loads())
+        # Its own move may have made the queue beside it short, so that is no reason to move back.
+        if not (quote := self._quote(job)).hinders[position]:
+            seconds[position] = quote.seconds[position]
         if not (faster := np.flatnonzero(seconds < seconds[position])).size:
             return None
         ends = (loads + seconds)[faster]
