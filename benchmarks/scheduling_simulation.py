@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from coala._executor.board import Board, Lane
+from coala._executor.board import Lane
 from coala._executor.costs import Estimator
 from coala._executor.jobs import Job
 from coala._executor.known import Described, steps_of
 from coala._executor.machines import Machine, interned
-from coala._executor.moving import MovingBoard
+from coala._executor.moving import board_class
 from coala._tables import table
-from coala.policies.scheduling import DEFAULT, POLICIES
+from coala.policies.scheduling import POLICIES
 
 DEVICES, KINDS, JOBS = 1000, 8, 3000
 
@@ -23,7 +23,7 @@ def decisions(policy):
     generator, profile = np.random.default_rng(0), Machine.here().profile_bytes
     network = generator.uniform(0, 0.01, DEVICES)
     estimator = Estimator(SimpleNamespace(resident=lambda _: {}, network_seconds=lambda _: network))
-    board = (MovingBoard if policy == DEFAULT else Board)(POLICIES[policy](), [], estimator)
+    board = board_class(policy)(POLICIES[policy](), [], estimator)
     machines = [interned(Machine(profile, 1 + kind, 1)) for kind in range(KINDS)]
     board.add([Lane(f"worker {i}", "host", 0, machines[i % KINDS]) for i in range(DEVICES)])
     estimator.take_stock(board.lanes)

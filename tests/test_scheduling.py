@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from coala import _profile
-from coala._executor.board import Board, Lane, Times
+from coala._executor.board import Lane, Times
 from coala._executor.costs import Estimator
 from coala._executor.jobs import Job
 from coala._executor.known import steps_of
 from coala._executor.machines import Machine, costs_of
-from coala._executor.moving import MovingBoard
+from coala._executor.moving import MovingBoard, board_class
 from coala._kernels.running import OpenCLDevice
 from coala.policies.balance import imbalances_after
 from coala.policies.scheduling import DEFAULT, POLICIES
@@ -42,7 +42,7 @@ class Simulation:
 
     def __init__(self, policy, speeds=(1, 2, 1), beside=False, kind=None, **settings):
         self.now, self.ends, self.places, self.beside = 0.0, {}, {}, beside
-        kind = kind or (MovingBoard if policy == DEFAULT else Board)
+        kind = kind or board_class(policy)
         self.board = kind(POLICIES[policy](), [], self, clock=lambda: self.now, **settings)
         for number, speed in enumerate(speeds):
             self.add(f"cuda:{number}" if number else "host", speed)

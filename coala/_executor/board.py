@@ -158,10 +158,8 @@ class Board:
         return seconds if seconds < math.inf else job.predicted
 
     def _book(self, job: Job, position: int) -> None:
-        seconds, job.opening = (
-            self._quoted(job, position),
-            float(self._quote(job).opening[position]),
-        )
+        seconds = self._quoted(job, position)
+        job.opening = float(self._quote(job).opening[position])
         if job.opening:
             self._estimator.note_opening(job, self.lanes[position])
         job.lane, job.predicted = position, seconds
@@ -233,6 +231,7 @@ class Board:
         else:
             self._unplaced.pop(job, None)
             self._book(job, position)
+            # A lane with little or nothing under way should not wait, once it has a batch.
             started = self._expected[position]
             if started <= 2 * self._batch and self._booked[position] - started >= self._batch:
                 self.start_by = min(self.start_by, self._clock() + self._patience(job))

@@ -18,14 +18,14 @@ from weakref import WeakSet, ref
 
 from .._errors import Error
 from ..policies.registry import Policy
-from ..policies.scheduling import DEFAULT, POLICIES
+from ..policies.scheduling import POLICIES
 from .advice import Advice
-from .board import Board, Lane
+from .board import Lane
 from .costs import Estimator
 from .crew import Crew
 from .hazards import Hazards
 from .jobs import Job, Outcome, Result
-from .moving import MovingBoard
+from .moving import board_class
 from .usage import ExecutorReport, Usage
 
 _TICK = 0.02  # seconds after which the lanes are looked at, if nothing has happened
@@ -40,8 +40,7 @@ class Dispatcher:
         self._name = policy if isinstance(policy, str) else policy.name
         lanes: list[Lane] = []
         place = POLICIES[policy]() if isinstance(policy, str) else Advice(policy, lanes)
-        kind = MovingBoard if policy == DEFAULT else Board
-        self._board = kind(
+        self._board = board_class(policy)(
             place, lanes, self._estimator, depth=crew.depth, lead=crew.lead, batch=crew.batch
         )
         self._hazards, self._usage = Hazards(), Usage()

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from ..policies.balance import Array
+from ..policies.scheduling import DEFAULT
 from .board import Board, Lane, Times, bits_of
 from .jobs import Job, Quote
 
@@ -176,3 +177,7 @@ class MovingBoard(Board):
             return None
         self._move(job, int(faster[ends.argmin()]))
         return job.lane
+
+
+def board_class(policy: object) -> type[Board]:
+    return MovingBoard if policy == DEFAULT else Board
