@@ -31,6 +31,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "coala_identify_blas": (c_char_p, [c_char_p, POINTER(c_char_p), POINTER(c_char_p)]),
     "coala_library_name": (c_char_p, [c_int]),
     "coala_library_traits": (None, [c_char_p, POINTER(c_bool)]),
+    "coala_linalg_threads": (c_int, []),
     "coala_machine": (c_char_p, []),
     "coala_measure": (
         c_char_p,

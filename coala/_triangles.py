@@ -3,17 +3,32 @@ the rest. numpy builds a mask of the whole matrix, and chooses element by elemen
 
 import sys
 
+from . import _runtime
 from ._internals import parameters_of, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _BLOCK = 128
+_BYTES_FOR_A_THREAD, _MOST_THREADS = 16 << 20, 8
 
 
 def _numpys() -> "Any":
     return getattr(sys.modules.get("numpy.lib._twodim_base_impl"), "triu", None)
+
+
+def _share(work: "Callable[[int], None]", pieces: range, threads: int) -> bool:
+    """False if there are no threads to be had, as while Python exits. Some pieces may be done."""
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(threads, "coala-triu") as pool:
+            list(pool.map(work, pieces))
+    except RuntimeError:
+        return False
+    return True
 
 
 def _triu(m: "Any", k: int = 0) -> "Any":
@@ -24,11 +39,19 @@ def _triu(m: "Any", k: int = 0) -> "Any":
     if k or not is_plain or min(matrix.shape) < 4 * _BLOCK:
         return _numpys()(matrix, k)
     result = np.empty(matrix.shape, matrix.dtype)
-    for first in range(0, len(matrix), _BLOCK):
+
+    def fill(first: int) -> None:
         rows, rest = slice(first, first + _BLOCK), slice(first + _BLOCK, None)
         result[rows, :first] = 0
         result[rows, rows] = _numpys()(matrix[rows, rows])
         result[rows, rest] = matrix[rows, rest]
+
+    firsts = range(0, len(matrix), _BLOCK)
+    allowed = _runtime.library().coala_linalg_threads()
+    threads = min(matrix.nbytes // _BYTES_FOR_A_THREAD, allowed, _MOST_THREADS)
+    if threads < 2 or not _share(fill, firsts, threads):
+        for first in firsts:
+            fill(first)
     return result
 
 

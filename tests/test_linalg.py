@@ -1,12 +1,14 @@
 """numpy.linalg and scipy.linalg, unchanged, with LAPACK's tasks on another library."""
 
+import threading
+
 import numpy as np
 import pytest
 import scipy.linalg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lapack_calls import LIBRARIES, adjoint, assert_near, definite, product, random
-from running import calls
+from running import calls, python
 from threadpoolctl import ThreadpoolController
 
 import coala
@@ -261,3 +263,31 @@ def test_a_large_r_is_numpys_own(shape):
     assert np.linalg._linalg.triu is own_triu
     expected = np.linalg.qr(a, "complete").R
     assert (r.tobytes(), r.strides) == (expected.tobytes(), expected.strides)
+
+
+@pytest.mark.parametrize(("limit", "can_start"), [(2, True), (1, True), (2, False)])
+def test_a_very_large_r_is_shared_among_the_threads_allowed(monkeypatch, limit, can_start):
+    a, start, wanted = random("d", 1100, 4000), threading.Thread.start, []
+
+    def counted_start(thread):
+        wanted.append(thread)
+        if not can_start:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", counted_start)
+    with POOLS.limit(limits=limit), coala.use("prefer:openblas"):
+        r = np.linalg._linalg.triu(a)
+    assert r.tobytes() == np.triu(a).tobytes()
+    assert bool(wanted) == (limit > 1)
+    assert not any(thread.is_alive() for thread in wanted)
+
+
+def test_a_very_large_r_while_python_exits():
+    outcome = python("""
+        import atexit, coala, numpy as np
+        coala.install()
+        a = np.random.default_rng(1).random((1100, 4000))
+        atexit.register(lambda: print(np.array_equal(np.linalg._linalg.triu(a), np.triu(a))))
+    """)
+    assert (outcome.out, outcome.err) == ("True\n", "")
