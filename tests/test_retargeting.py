@@ -16,6 +16,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 SOURCES = Path(__file__).parent / "programs" / "gpu"
 OURS, PLAIN = (*COALA, "cc"), tuple(find_clang())
 CUBLAS, CLBLAST = ("-lcublas", "-lcudart"), ("-lclblast", "-lOpenCL")
+INTERFACES = "-DOPENCL", "-DCUDA"
 SHARED = "-shared", "-fPIC"
 KEPT = "the program keeps its own libraries, as "
 
@@ -106,21 +107,25 @@ def test_small_calls_of_cublas_open_no_device(build, device_library):
     assert not any(name in outcome.err for name in ("libcuda", "libcublas", "libOpenCL"))
 
 
-@pytest.fixture(params=["-DOPENCL", "-DCUDA"])
-def sequences(request, build):
+def checked_sequences(build, interface, under=()):
     """Checks a run against the plain build's, or for CUDA against a model's."""
-    is_cuda, copies = request.param == "-DCUDA", SOURCES / "sequences_copies.c"
-    flags = copies, request.param, *(CUBLAS if is_cuda else CLBLAST)
+    is_cuda, copies = interface == "-DCUDA", SOURCES / "sequences_copies.c"
+    flags = copies, interface, *(CUBLAS if is_cuda else CLBLAST)
     program = build("gpu/sequences.c", *flags, compiler=OURS)
     reference = build("gpu/sequences.c", *flags[: 1 if is_cuda else None], compiler=PLAIN)
 
     def check(*arguments, **variables):
-        outcome = run(program, *arguments, traced=True, **variables)
+        outcome = run(*under, program, *arguments, traced=True, **variables)
         assert outcome.out == run(reference, *arguments).out
         assert is_cuda or outcome.calls(device="opencl", reason="bound") > 0
         return outcome
 
     return check
+
+
+@pytest.fixture(params=INTERFACES)
+def sequences(request, build):
+    return checked_sequences(build, request.param)
 
 
 def test_generated_sequences_on_the_host(sequences):

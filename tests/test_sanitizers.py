@@ -4,11 +4,14 @@ import os
 import shlex
 import shutil
 import sys
+import sysconfig
 from functools import cache
 from pathlib import Path
 
+import made_up
 import pytest
-from running import run, script
+from running import COALA, run, script
+from test_retargeting import EXAMPLES, INTERFACES, SHARED, checked_sequences
 
 TESTS = Path(__file__).parent
 CHECKS = {"asan": "address,undefined,float-cast-overflow", "tsan": "thread"}
@@ -68,6 +71,14 @@ def under(build, monkeypatch):
 
 
 @pytest.fixture
+def under_asan(runtime_with, under, lazy_kernels, monkeypatch):
+    """For C programs. This runtime is not installed, so it cannot find Python or OpenBLAS."""
+    monkeypatch.setenv("_COALA_PYTHON", sys.executable)
+    monkeypatch.setenv("_COALA_PACKAGES", sysconfig.get_path("platlib"))
+    return under("asan", runtime_with("asan"))
+
+
+@pytest.fixture
 def in_python(runtime_with, under):
     """Runs a statement in a Python whose runtime has AddressSanitizer and UBSan."""
 
@@ -91,6 +102,26 @@ def test_a_soak(runtime_with, under, soak, sanitizer, way_in):
     """It does not fork, since a sanitizer's own locks may be held just then."""
     command = shlex.join(under(sanitizer, runtime_with(sanitizer)))
     soak("clblast", "--doors", way_in, "--calls", 5000, "--no-forks", "--under", command)
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_retargeted_sequences(under_asan, build, interface):
+    sequences = checked_sequences(build, interface, under_asan)
+    assert sequences(1, 150, 6).calls(device="host") > 250
+    assert sequences(2, 10, 200, COALA_POLICY="prefer:clblast").calls(device="opencl:0") > 15
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_a_users_policy(under_asan, build, language):
+    """The examples, which give the device only the larger of these sizes."""
+    made_up.with_device("clblast", host=1e6, bytes_a_second=7.3e5)
+    policy = f"{EXAMPLES}/thrifty.py:thrifty"
+    if language == "c":
+        policy = build(EXAMPLES / "thrifty.c", *SHARED, compiler=(*COALA, "cc"), name="thrifty.so")
+    program = build("products.c", "-lopenblas")
+    outcome = run(*under_asan, program, 40, 60, 60, traced=True, COALA_POLICY=policy)
+    chosen = [outcome.calls(device=each, reason="chose it") for each in ("host", "opencl:0")]
+    assert (chosen, outcome.err) == ([1, 2], "")
 
 
 def test_every_operation_through_python(in_python, tmp_path):
