@@ -10,6 +10,7 @@ import made_up
 import pytest
 from rivals import profile_of, rivals
 from running import COALA, python, run, total
+from test_users_routines import PRODUCT
 
 from coala.passes.clang import find_clang
 from coala.routines.coverage import coverage_table
@@ -69,11 +70,12 @@ def commands(page):
 
 
 def pages_with(examples):
-    def needs_gpu(page):
-        return "cupy" in "".join(examples(page))
+    return list(filter(examples, PAGES))
 
-    pages = filter(examples, PAGES)
-    return [pytest.param(page, marks=[pytest.mark.gpu] * needs_gpu(page)) for page in pages]
+
+def run_commands(lines):
+    outcome = run("bash", "-e", "-c", "\n".join([SHORTCUTS, *lines]))
+    assert not re.search("^coala: |Traceback", outcome.err, re.M), outcome.err
 
 
 @pytest.fixture
@@ -82,6 +84,7 @@ def users_files(build, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     Path("examples").symlink_to(ROOT / "examples")
     Path("solver.c").write_text(SOLVER)
+    Path("mine.py").write_text(*blocks("routines", "python"))
     Path("Makefile").write_text("solver:\n")
     for name in ("script.py", "analysis.py"):
         Path(name).write_text("import numpy as np; np.linalg.eigh(np.eye(99) @ np.ones((99, 99)))")
@@ -93,8 +96,14 @@ def users_files(build, monkeypatch):
 @pytest.mark.usefixtures("users_files", "lazy_kernels")
 @pytest.mark.parametrize("page", pages_with(commands))
 def test_the_commands_run(page):
-    outcome = run("bash", "-e", "-c", "\n".join([SHORTCUTS, *commands(page)]))
-    assert not re.search("^coala: |Traceback", outcome.err, re.M), outcome.err
+    run_commands(commands(page))
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("users_files", "lazy_kernels")
+def test_the_commands_for_a_routine_run_with_cupys_too():
+    text = "\n".join(commands("routines")).replace("mine.py", "examples/routine_cupy.py")
+    run_commands([text.replace("prefer:mine", "prefer:cupy")])
 
 
 @pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python")))
@@ -105,6 +114,12 @@ def test_the_python_runs(page):
     heartbeat = r"scheduler during heartbeat\.\n.*?\ndistributed\.comm\.core\.CommClosedError"
     errors = re.sub(heartbeat, "", python(script).err, flags=re.S)
     assert not re.search("^coala: |Traceback", errors, re.M), errors
+
+
+def test_the_routine_computes_a_product():
+    Path("mine.py").write_text(*blocks("routines", "python"))
+    source = "\n    import mine, coala; coala.install('prefer:mine')" + PRODUCT
+    assert python(source, traced=True).calls(library="mine", device="host") == 1
 
 
 @pytest.mark.usefixtures("lazy_kernels")
