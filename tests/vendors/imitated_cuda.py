@@ -11,7 +11,7 @@ import numpy as np
 from blas_calls import DTYPES
 from headers import CURRENT
 from imitated_blas import COLUMN_MAJOR, LETTERS, blas_functions, compute
-from imitation import Imitation, at, load
+from imitation import Imitation, at, make
 from sources import rows_of
 
 # Of those functions that LAPACKE has too: the names in cuSOLVER's header, in LAPACKE's order.
@@ -35,12 +35,16 @@ _handles = {}  # each one's settings
 _asked = {}  # the arguments of the latest call of a _bufferSize
 
 
-@cache
-def _driver():
+def make_driver(*flags):
     source = Path(__file__).with_name("cuda_driver.c").read_text()
     symbols = (symbol for symbol, _ in rows_of("runtime/devices/cuda.c"))
     idle = (x for x in symbols if f" {x.removesuffix('_v2')}(" not in source)
-    return load("libcuda.so.1", source, *(f"-Wl,--defsym={symbol}=succeed" for symbol in idle))
+    return make("libcuda.so.1", source, *(f"-Wl,--defsym={x}=succeed" for x in idle), *flags)
+
+
+@cache
+def _driver():
+    return ctypes.CDLL(make_driver())
 
 
 def _room_at(address):

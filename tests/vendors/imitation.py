@@ -19,15 +19,22 @@ _Handler = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes
 failures = []
 """An exception cannot pass through the runtime, which would finish the task on the host."""
 
+faults = {}
+"""By symbol, the status that a function's next call returns in place of doing its work."""
 
-def load(soname, source, *flags):
-    """The runtime uses a library of that name that is loaded already."""
+
+def make(soname, source, *flags):
     path = Path(soname).absolute()
     command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-o", path, *CURRENT.flags]
     subprocess.run(
         [*command, "-x", "c", "-", "-x", "none", *flags], input=source.encode(), check=True
     )
-    return ctypes.CDLL(path)
+    return path
+
+
+def load(soname, source, *flags):
+    """The runtime uses a library of that name that is loaded already."""
+    return ctypes.CDLL(make(soname, source, *flags))
 
 
 def at(address, dtype, count=1):
@@ -64,6 +71,8 @@ class Imitation:
     def _handle(self, symbol, addresses):
         symbol = symbol.decode()
         self.uncalled.discard(symbol)
+        if symbol in faults:
+            return faults.pop(symbol)
         try:
             parameters = zip(self.names[symbol], self.types[symbol].parts[1:], strict=True)
             arguments, pointers = {}, []
