@@ -31,7 +31,6 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "coala_identify_blas": (c_char_p, [c_char_p, POINTER(c_char_p), POINTER(c_char_p)]),
     "coala_library_name": (c_char_p, [c_int]),
     "coala_library_traits": (None, [c_char_p, POINTER(c_bool)]),
-    "coala_linalg_threads": (c_int, []),
     "coala_machine": (c_char_p, []),
     "coala_measure": (
         c_char_p,
@@ -60,6 +59,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "coala_signals_save": (None, []),
     "coala_thread_limit": (c_int, []),
     "coala_trace_copy": (c_size_t, [c_char_p, c_size_t]),
+    "coala_upper_triangle": (None, [c_void_p, c_void_p, *[c_size_t] * 3]),
     "coala_vouch": (c_bool, [c_void_p, c_void_p, c_bool]),
     "coala_watts_problem": (c_char_p, []),
 }

@@ -2,63 +2,38 @@
 the rest. numpy builds a mask of the whole matrix, and chooses element by element."""
 
 import sys
+from functools import cache
 
 from . import _runtime
 from ._internals import parameters_of, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
-_BLOCK = 128
-_BYTES_FOR_A_THREAD, _MOST_THREADS = 16 << 20, 8
 
+@cache
+def _quicker(own: "Any") -> "Any":
+    """It uses no global and imports nothing, since a finaliser may call it as Python exits."""
+    ndarray, copy = sys.modules["numpy"].ndarray, _runtime.library().coala_upper_triangle
+    shortest_side = 512
 
-def _numpys() -> "Any":
-    return getattr(sys.modules.get("numpy.lib._twodim_base_impl"), "triu", None)
+    def triu(m: "Any", k: int = 0) -> "Any":
+        is_plain = type(m) is ndarray and m.ndim == 2 and m.flags.c_contiguous
+        if k or not is_plain or m.dtype.kind not in "fc" or min(m.shape) < shortest_side:
+            return own(m, k)
+        result = ndarray(m.shape, m.dtype)
+        copy(*(each.__array_interface__["data"][0] for each in (result, m)), *m.shape, m.itemsize)
+        return result
 
-
-def _share(work: "Callable[[int], None]", pieces: range, threads: int) -> bool:
-    """False if there are no threads to be had, as while Python exits. Some pieces may be done."""
-    try:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(threads, "coala-triu") as pool:
-            list(pool.map(work, pieces))
-    except RuntimeError:
-        return False
-    return True
-
-
-def _triu(m: "Any", k: int = 0) -> "Any":
-    import numpy as np
-
-    matrix = m
-    is_plain = type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.flags.c_contiguous
-    if k or not is_plain or min(matrix.shape) < 4 * _BLOCK:
-        return _numpys()(matrix, k)
-    result = np.empty(matrix.shape, matrix.dtype)
-
-    def fill(first: int) -> None:
-        rows, rest = slice(first, first + _BLOCK), slice(first + _BLOCK, None)
-        result[rows, :first] = 0
-        result[rows, rows] = _numpys()(matrix[rows, rows])
-        result[rows, rest] = matrix[rows, rest]
-
-    firsts = range(0, len(matrix), _BLOCK)
-    allowed = _runtime.library().coala_linalg_threads()
-    threads = min(matrix.nbytes // _BYTES_FOR_A_THREAD, allowed, _MOST_THREADS)
-    if threads < 2 or not _share(fill, firsts, threads):
-        for first in firsts:
-            fill(first)
-    return result
+    return triu
 
 
 def switch(is_on: bool) -> None:
     """Changes only the name that numpy.linalg itself uses, and only from numpy's own function."""
     names = getattr(sys.modules.get("numpy.linalg._linalg"), "__dict__", {})
-    is_numpys = _numpys() and names.get("triu") in (_numpys(), _triu)
-    is_known = is_numpys and parameters_of(_numpys().__wrapped__) == ("m", "k")
+    own: Any = getattr(sys.modules.get("numpy.lib._twodim_base_impl"), "triu", None)
+    is_numpys = own and names.get("triu") in (own, _quicker(own))
+    is_known = is_numpys and parameters_of(own.__wrapped__) == ("m", "k")
     require(is_known, "numpy's triu is not the one that it knows")
-    names["triu"] = _triu if is_on else _numpys()
+    names["triu"] = _quicker(own) if is_on else own

@@ -3,11 +3,11 @@
  * are estimated: measuring takes as long as hundreds of transforms. */
 #include <stdlib.h>
 
-#include "fft/parallel.h"
 #include "fft/passes.h"
 #include "fft/plans.h"
 #include "machine.h"
 #include "memory.h"
+#include "parallel.h"
 #include "private.h"
 #include "refusal.h"
 #include "scratch.h"

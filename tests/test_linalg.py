@@ -1,7 +1,5 @@
 """numpy.linalg and scipy.linalg, unchanged, with LAPACK's tasks on another library."""
 
-import threading
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -265,29 +263,45 @@ def test_a_large_r_is_numpys_own(shape):
     assert (r.tobytes(), r.strides) == (expected.tobytes(), expected.strides)
 
 
-@pytest.mark.parametrize(("limit", "can_start"), [(2, True), (1, True), (2, False)])
-def test_a_very_large_r_is_shared_among_the_threads_allowed(monkeypatch, limit, can_start):
-    a, start, wanted = random("d", 1100, 4000), threading.Thread.start, []
-
-    def counted_start(thread):
-        wanted.append(thread)
-        if not can_start:
-            raise RuntimeError("can't start new thread")
-        start(thread)
-
-    monkeypatch.setattr(threading.Thread, "start", counted_start)
-    with POOLS.limit(limits=limit), coala.use("prefer:openblas"):
-        r = np.linalg._linalg.triu(a)
-    assert r.tobytes() == np.triu(a).tobytes()
-    assert bool(wanted) == (limit > 1)
-    assert not any(thread.is_alive() for thread in wanted)
+@settings(max_examples=20)
+@given(st.integers(512, 700), st.integers(512, 700), st.sampled_from("dD"))
+def test_the_quicker_triangle_is_numpys(rows, columns, dtype):
+    a = random(dtype, rows, columns).copy("C")
+    with coala.use("host"):
+        upper = np.linalg._linalg.triu(a)
+    assert (upper.tobytes(), upper.dtype) == (np.triu(a).tobytes(), a.dtype)
 
 
-def test_a_very_large_r_while_python_exits():
-    outcome = python("""
-        import atexit, coala, numpy as np
-        coala.install()
+def test_a_very_large_triangle_is_shared_among_the_threads_allowed():
+    source = """
+        import coala, glob, numpy as np, threadpoolctl
+
+        def helpers():
+            assert np.array_equal(np.linalg._linalg.triu(a), np.triu(a))
+            names = [open(each).read() for each in glob.glob("/proc/self/task/*/comm")]
+            print(names.count("coala-loop\\n"))
+
         a = np.random.default_rng(1).random((1100, 4000))
-        atexit.register(lambda: print(np.array_equal(np.linalg._linalg.triu(a), np.triu(a))))
-    """)
-    assert (outcome.out, outcome.err) == ("True\n", "")
+        coala.install()
+        with threadpoolctl.threadpool_limits(1):
+            helpers()
+        helpers()
+    """
+    assert python(source).out.split() == ["0", "1"]
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (520, 8200)])
+def test_qr_in_a_finaliser_while_python_exits(shape):
+    source = f"""
+        import coala, numpy as np
+
+        class Job:
+            def __del__(self, qr=np.linalg.qr, a=np.eye(*{shape})):
+                print(abs(qr(a, "r").trace()))
+
+        coala.install()
+        np.linalg.qr(np.eye(3), "r").trace()
+        job = Job()
+    """
+    outcome = python(source)
+    assert (float(outcome.out), outcome.err) == (shape[0], "")

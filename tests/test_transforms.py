@@ -343,7 +343,7 @@ def test_threadpoolctls_limit_holds():
         def helpers():
             np.fft.fft(np.ones(1 << 17, complex))
             names = [open(each).read() for each in glob.glob("/proc/self/task/*/comm")]
-            print(names.count("coala-fft\\n"))
+            print(names.count("coala-loop\\n"))
 
         coala.install("prefer:fftw")
         with threadpoolctl.threadpool_limits(1):

@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "parallel.h"
+#include "../parallel.h"
 
 enum { BATCH_AXES = COALA_FFT_SIZES - 1, CACHE_LINE = 64 };
 enum { MOST_GATHERED = 16, FEWEST_GATHERED = 4, GATHERED_BYTES = 1 << 20 };

@@ -6,7 +6,6 @@
 #include "core.h"
 #include "hook.h"
 #include "lapack.h"
-#include "machine.h"
 #include "policy.h"
 #include "probe.h"
 
@@ -195,15 +194,6 @@ static bool join(int index, bool is_complex, void *ufunc) {
         if (!is_digit(*letter))
             types[count++] = type_of(*letter, joined->operation);
     return coala_replace_loop(ufunc, loops[index][is_complex], types, &joined->own) == 0;
-}
-
-/* How many threads the user allows numpy.linalg just now, which threadpoolctl may have changed. */
-COALA_EXPORT int coala_linalg_threads(void) {
-    struct joined *any = &all_joined[0][0];
-    const struct coala_blas *blas = any->own && has_original(any) ? any->original->blas : NULL;
-    int limit = coala_thread_limit();
-    int own = blas && blas->obeys_limit ? blas->count_threads() : limit;
-    return own < limit ? own : limit;
 }
 
 /* Null past the last. */

@@ -1,8 +1,8 @@
-/* Loops whose turns run side by side on the host, for a library that lets us supply its threads.
- * Its own would take the program's signals, and hang a forked child. Any number of threads may run
- * loops at once, also from inside a turn, and they share one crew. */
-#ifndef COALA_FFT_PARALLEL_H
-#define COALA_FFT_PARALLEL_H
+/* Loops whose turns run side by side on the host: ours, and those of a library that lets us supply
+ * its threads. Its own would take the program's signals, and hang a forked child. Any number of
+ * threads may run loops at once, also from inside a turn, and they share one crew. */
+#ifndef COALA_PARALLEL_H
+#define COALA_PARALLEL_H
 
 #include <stddef.h>
 

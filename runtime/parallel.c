@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "../crew.h"
-#include "../machine.h"
+#include "crew.h"
+#include "machine.h"
 
 enum { MOST_LOOPS = 64, SPINS_TO_A_YIELD = 256 };
 
@@ -50,7 +50,7 @@ static void begin_afresh(void) {
     for (struct loop *loop = loops; loop < loops + MOST_LOOPS; loop++)
         loop->unclaimed = loop->is_taken = 0;
     calling = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    coala_crew_init(&crew, "coala-fft", coala_thread_limit() - 1, take_any_turn, NULL);
+    coala_crew_init(&crew, "coala-loop", coala_thread_limit() - 1, take_any_turn, NULL);
 }
 
 static void after_fork_in_child(void) {
