@@ -151,9 +151,10 @@ def test_a_device_that_keeps_failing_is_dropped_and_its_memory_freed(
     assert program.plan.held == 0
 
 
-def test_a_device_that_fails_under_each_new_plan_is_dropped(start, quick_kernels):
+@pytest.mark.parametrize("fault", ["upload", "launch"])
+def test_a_device_that_fails_under_each_new_plan_is_dropped(start, quick_kernels, fault):
     program = start("clfft")
-    program.do("transforms", "upload")
+    program.do("transforms", fault)
     assert calls(program.rows(), reason=DROPPED) >= 1
 
 

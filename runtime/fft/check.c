@@ -119,15 +119,16 @@ static bool transforms(struct check *check, enum domain from) {
     const struct coala_routine *routine = check->plan->key.routine;
     struct coala_device *device = routine->device;
     struct coala_buffer **buffers = check->buffers;
+    void *work = buffers[2] ? buffers[2]->memory : NULL;
     const int64_t *sizes = check->task.shape.sizes;
     double gain = sqrt((double)(sizes[COALA_FFT_N] * sizes[COALA_FFT_M] * sizes[COALA_FFT_L]));
     check->task.shape.options[COALA_FFT_DIRECTION] =
         coala_is_complex(routine->operation) && from == SPECTRUM;
     visit(check, from, 1, true);
     return move(check, 0, COALA_TO_DEVICE) &&
-           !routine->library->fft->queue(check->plan, &check->task, buffers[0]->memory,
-                                         buffers[1]->memory, buffers[2] ? buffers[2]->memory : NULL,
-                                         device->computed) &&
+           has_worked(device,
+                      routine->library->fft->queue(check->plan, &check->task, buffers[0]->memory,
+                                                   buffers[1]->memory, work, device->computed)) &&
            has_worked(device, device->kind->wait(device, device->computed)) &&
            move(check, 1, COALA_TO_HOST) && visit(check, !from, gain, false) &&
            (coala_kind_of(routine->operation) == COALA_COMPLEX_TO_REAL ||
