@@ -39,6 +39,7 @@ SHIM_TESTS := tests/test_unknown_internals.py tests/test_shim.py tests/test_lina
 	tests/test_transforms.py -m 'at_both_ends and not gpu'
 test-versions: $(ENDS:%=.venv/%/installed)
 	set -e; for end in $(ENDS); do .venv/$$end/bin/python -m pytest $(SHIM_TESTS); done
+	$(if $(filter newest,$(ENDS)),,@echo "The newest numpy was not tested, for want of micromamba.")
 
 # mypy cannot follow the mapping of passes/ to coala/passes, so it checks a copy in that layout.
 lint: .venv/installed-for-tests
