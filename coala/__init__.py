@@ -44,3 +44,7 @@ def __getattr__(name: str) -> object:
     from importlib import import_module
 
     return getattr(import_module(_IMPORTED_ON_USE[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_IMPORTED_ON_USE.keys() & __all__]

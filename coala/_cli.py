@@ -85,7 +85,7 @@ def main() -> int:
         return _dispatch(command, words)
     except Error as error:
         print(f"coala: {error}", file=sys.stderr)
-        return error.exit_status
+        return error._exit_status
     except BrokenPipeError:
         os._exit(141)  # as if by SIGPIPE, and without flushing into the broken pipe again
     except OSError as error:

@@ -4,7 +4,7 @@
 class Error(Exception):
     """Its message is one line that names the cause and, where there is one, the next step."""
 
-    exit_status = 1
+    _exit_status = 1
 
 
 class InvalidError(Error, ValueError):

@@ -22,7 +22,7 @@ _RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class _CannotRunError(Error):
-    exit_status = 127
+    _exit_status = 127
 
 
 def _command(program: str, arguments: list[str]) -> list[str]:

@@ -38,7 +38,7 @@ class Report:
     notes: list[str]
 
     @classmethod
-    def of(cls, trace: Iterable[Row], notes: Iterable[str] = ()) -> Self:
+    def _of(cls, trace: Iterable[Row], notes: Iterable[str] = ()) -> Self:
         totals: dict[tuple[str, ...], Counts] = {}
         for row in trace:
             key = row.tasks[:-1]  # all but the shape
@@ -85,4 +85,4 @@ class Report:
 
 
 def report_of(trace: Path, offset: int = 0) -> Report:
-    return Report.of(read(trace, offset), read_notes(trace, offset))
+    return Report._of(read(trace, offset), read_notes(trace, offset))

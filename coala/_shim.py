@@ -251,7 +251,7 @@ class Run:
         from ._report import Report
 
         after = _runtime.trace_so_far() if self in _runs else self._after
-        return Report.of(_trace.rows_since(self._before, after), _internals.notes())
+        return Report._of(_trace.rows_since(self._before, after), _internals.notes())
 
 
 def use(policy: str | Function | None = None) -> Run:

@@ -37,7 +37,7 @@ def calls(rows, *, reason="", **fields):
 
 
 def rows_in(trace):
-    return Report.of(_trace.read(trace)).rows
+    return Report._of(_trace.read(trace)).rows
 
 
 def run(*command, status=0, stdin="", traced=False, **variables):

@@ -66,7 +66,7 @@ def test_jobs_are_placed_by_the_workers_profiles_and_follow_their_data(client, c
         wait([trace])  # or Dask, seeing a worker with two tasks, might move one
         theirs = pool.submit(operator.add, client.submit(abs, -1), trace)
         assert theirs.result() == np.trace(product(product(a, b), b)) + 1
-        assert first.kept.future  # it has not come here
+        assert first._kept.future  # it has not come here
     assert np.array_equal(first.result(), product(a, b))
     assert on_device(cluster) - before == 2
     used = [row for row in pool.report().devices if row["jobs"]]
@@ -112,7 +112,7 @@ def test_short_calls_share_tasks_but_not_failures(client):
 
     with coala.Executor(client, policy="round-robin") as pool:
         inverses = invert(good)
-        assert len({each.kept.whole for each in inverses}) == 2
+        assert len({each._kept.whole for each in inverses}) == 2
         assert np.allclose(pool.submit(np.add, inverses[2], 1).result(), np.linalg.inv(good[2]) + 1)
         assert np.allclose(product(inverses[0].result(), good[0]), np.eye(40))
         assert np.allclose(pool.submit(np.matmul, inverses[4], good[4]).result(), np.eye(40))

@@ -87,7 +87,7 @@ def test_the_report_adds_rows_up_and_keeps_names_as_text():
         **{"calls": 4, "seconds": 2, "transfer_seconds": 0, "reason": "why"},
         **{"bytes_to_device": 10, "bytes_to_host": 14},
     }
-    table = str(Report.of(_trace.read(TRACE)))
+    table = str(Report._of(_trace.read(TRACE)))
     assert (table.count("\n"), "\x1b" in table) == (1, False)
 
 

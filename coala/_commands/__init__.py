@@ -18,7 +18,7 @@ POLICIES = (
 
 
 class UsageError(Error):
-    exit_status = 2
+    _exit_status = 2
 
 
 class Parser(argparse.ArgumentParser):

@@ -208,16 +208,16 @@ class Cluster:
         def peek(future: Any) -> Any:
             if isinstance(future, distributed.Future):
                 return self._of_dasks(future)
-            if not isinstance(future, Result) or not future.is_of(job):
+            if not isinstance(future, Result) or not future._is_of(job):
                 return future.result()
-            kept = future.kept
+            kept = future._kept
             if isinstance(kept, _Part):
                 kept = kept.alone(self._client)
             # A kernel's numbers are fetched, since its size and its cost depend on them.
             if isinstance(kept, _Remote) and (kept.described or not job.kernel):
                 remote = kept.future
                 return _Remote(remote, kept.described, kept.places) if remote else kept.expose()
-            return kept.expose() if kept else future.value
+            return kept.expose() if kept else future._value
 
         # Dask's threads need the interpreter many times to send a task. Beside a busy thread,
         # they would wait 5 ms each time.
@@ -357,9 +357,9 @@ class Cluster:
             array = arrays[position] if arrays else None
             described = Described(tuple(array[0]), np.dtype(array[1]), array[2]) if array else None
             if len(some) > 1:
-                each.job.future.kept = _Part(whole, position, described)
+                each.job.future._kept = _Part(whole, position, described)
             else:
-                each.job.future.kept, whole.described = whole, described
+                each.job.future._kept, whole.described = whole, described
         return [Outcome(seconds, worker=worker) for seconds in times]
 
     def _hear_of_end(
@@ -382,8 +382,8 @@ class Cluster:
 
     def close(self, results: list[Future[Any]]) -> None:
         for each in results:
-            if isinstance(each, Result) and each.kept:
+            if isinstance(each, Result) and each._kept:
                 with suppress(Exception):  # which its result() will then raise
-                    each.kept.expose()
+                    each._kept.expose()
         with suppress(Exception):  # the client may have been closed first
             self._client.unsubscribe_topic(self._topic)

@@ -82,7 +82,7 @@ class Dispatcher:
 
     def submit(self, job: Job) -> None:
         self._check_process()
-        job.future.dispatcher = self
+        job.future._dispatcher = self
         with self._condition:
             self._results.add(job.future)
             self._arrivals.append(job)
@@ -194,7 +194,7 @@ class Dispatcher:
 
     def _accept(self, job: Job) -> None:
         self._followers[job] = []
-        job.future.job = job
+        job.future._job = job
         job.future.add_done_callback(self._note_cancel)
         if job.kernel and not self._has_kernels:
             self._has_kernels, self._last_survey = True, -_SURVEY_SECONDS
@@ -204,8 +204,8 @@ class Dispatcher:
             self._crew.expect([self._arrivals.popleft() for _ in range(len(self._arrivals))])
         earlier = list(self._hazards.add(job).items())
         for future in job.futures:
-            if isinstance(future, Result) and future.is_of(job) and future.job:
-                earlier.append((future.job, True))
+            if isinstance(future, Result) and future._is_of(job) and future._job:
+                earlier.append((future._job, True))
             else:
                 job.awaited += 1
                 future.add_done_callback(partial(self._note_done, ref(job)))
@@ -217,7 +217,7 @@ class Dispatcher:
         )
 
     def _note_cancel(self, future: Future[Any]) -> None:
-        if future.cancelled() and isinstance(future, Result) and (job := future.job):
+        if future.cancelled() and isinstance(future, Result) and (job := future._job):
             self._post(partial(self._fail, job, CancelledError()))
 
     def _note_done(self, waiting: ref[Job], future: Future[Any]) -> None:
@@ -279,7 +279,7 @@ class Dispatcher:
 
     def _end(self, job: Job, outcome: Outcome) -> None:
         followers = self._followers.pop(job)
-        job.future.value, job.future.job = outcome.value, None
+        job.future._value, job.future._job = outcome.value, None
         try:
             if outcome.seconds:
                 self._account_for(job, outcome)

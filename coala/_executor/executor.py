@@ -78,7 +78,7 @@ class Executor(concurrent.futures.Executor):
             ]
             if any(found_in(written, concurrent.futures.Future)):
                 raise InvalidError(f"{kernel.name} would write to a future. Give it an array")
-            job.future.written = list(job.arrays(written=True))
+            job.future._written = list(job.arrays(written=True))
         with self._lock:
             if self._is_shut_down:
                 raise RuntimeError("cannot schedule new futures after shutdown")

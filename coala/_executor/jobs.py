@@ -23,22 +23,22 @@ class Result(Future[Any]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.dispatcher: object = None
-        self.job: Job | None = None
+        self._dispatcher: object = None
+        self._job: Job | None = None
         """Until it has ended."""
-        self.value: Any = None
+        self._value: Any = None
         """For the jobs that follow, which get it before the program does."""
-        self.kept: Kept | None = None
-        self.written: list[Array] = []
+        self._kept: Kept | None = None
+        self._written: list[Array] = []
         """The arrays that a kernel's result will be."""
 
-    def is_of(self, job: "Job") -> bool:
+    def _is_of(self, job: "Job") -> bool:
         """Whether both are one executor's."""
-        return self.dispatcher is job.future.dispatcher
+        return self._dispatcher is job.future._dispatcher
 
     def result(self, timeout: float | None = None) -> Any:
         value = super().result(timeout)
-        return self.kept.expose(timeout) if self.kept else value
+        return self._kept.expose(timeout) if self._kept else value
 
 
 class Kept:
@@ -175,7 +175,7 @@ class Job:
             if (position in writes) == written:
                 yield from found_in(each, np.ndarray)
         for future in () if written else self.futures:
-            yield from getattr(future, "written", ())
+            yield from getattr(future, "_written", ())
 
     def settle(self, outcome: Outcome) -> None:
         """Tells its future, once. A job that needed a cancelled one is cancelled."""

@@ -32,8 +32,8 @@ class DaskPlugin(WorkerPlugin):  # type: ignore[misc]
 
     def setup(self, worker: Worker) -> None:
         self._installation = _shim.Installation(self._policy)
-        self.machine = Machine.here(worker.state.nthreads)
-        self.lanes: dict[tuple[str, int], Lock] = defaultdict(Lock)
+        self._machine = Machine.here(worker.state.nthreads)
+        self._lanes: dict[tuple[str, int], Lock] = defaultdict(Lock)
 
     def teardown(self, worker: Worker) -> None:
         self._installation.end()
@@ -42,11 +42,11 @@ class DaskPlugin(WorkerPlugin):  # type: ignore[misc]
 def publish(dask_worker: Worker, *, with_kernels: bool) -> tuple[Machine, Opened] | None:
     """None until the plug-in has been set up."""
     plugin = dask_worker.plugins.get(DaskPlugin.name)
-    if not isinstance(plugin, DaskPlugin) or not hasattr(plugin, "lanes"):
+    if not isinstance(plugin, DaskPlugin) or not hasattr(plugin, "_lanes"):
         return None
     if with_kernels:
-        plugin.machine = plugin.machine.with_opencl()
-    return plugin.machine, plugin.machine.opened_here()
+        plugin._machine = plugin._machine.with_opencl()
+    return plugin._machine, plugin._machine.opened_here()
 
 
 class CarriedError(Exception):
@@ -91,11 +91,11 @@ class Errand:
         worker, begun = get_worker(), time.monotonic()
         plugin = worker.plugins[DaskPlugin.name]
         assert isinstance(plugin, DaskPlugin)
-        device = self.device if self.device in plugin.machine.devices else "host"
+        device = self.device if self.device in plugin._machine.devices else "host"
         # After a worker's death, Dask runs its calls where it likes, and others wait for them.
         lane: AbstractContextManager[object] = nullcontext()
         if worker.address == self.worker:
-            lane = plugin.lanes[self.device, self.number]
+            lane = plugin._lanes[self.device, self.number]
             with suppress(AttributeError, KeyError):  # in a pool of threads that is not Dask's own
                 secede()  # since a lane's wait, or a device's work, takes up none of the cores
         values: list[Any] = []
@@ -105,7 +105,7 @@ class Errand:
                 for call in self.calls:
                     start = time.monotonic()
                     try:
-                        values.append(call.run(plugin.machine, device, inputs))
+                        values.append(call.run(plugin._machine, device, inputs))
                     finally:
                         times.append(time.monotonic() - start)
                     array = describe(values[-1])

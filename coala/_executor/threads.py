@@ -73,8 +73,8 @@ class Threads:
     def hold(self, job: Job) -> None:
         def peek(future: Future[Any]) -> Any:
             return (
-                future.value
-                if isinstance(future, Result) and future.is_of(job)
+                future._value
+                if isinstance(future, Result) and future._is_of(job)
                 else future.result()
             )
 
@@ -89,8 +89,8 @@ class Threads:
             }
             return
         for each in job.futures:  # since any other function may change what it is given
-            if isinstance(each, Result) and each.kept and each.is_of(job):
-                each.kept.expose()
+            if isinstance(each, Result) and each._kept and each._is_of(job):
+                each._kept.expose()
 
     def release(self, job: Job) -> None:
         for hold in self._holds.pop(job, {}).values():
@@ -132,7 +132,7 @@ class Threads:
             kept = _Unseen(output, self._holdings, hold)
             np.matmul(a, b, out=output)
             hold.holding.places.add(lane.device)
-            job.future.kept = kept
+            job.future._kept = kept
             return output
 
         return perform(multiply, [], {}, lane.machine, lane.device, {})
@@ -175,8 +175,8 @@ class Threads:
 
     def close(self, results: list[Future[Any]]) -> None:
         for each in results:
-            if isinstance(each, Result) and each.kept:
-                each.kept.expose()
+            if isinstance(each, Result) and each._kept:
+                each._kept.expose()
         for errands, thread in zip(self._errands.values(), self.threads, strict=True):
             errands.put(None)
             thread.join()
