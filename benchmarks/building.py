@@ -1,7 +1,7 @@
 """Build time: whole projects against plain clang, and how the passes grow with a file.
 
     python benchmarks/building.py project growth templates
-    python benchmarks/building.py folder --folder DIR [--command 'make CC="$CC"']
+    python benchmarks/building.py folder --project DIR 'make CC="$CC"'
 
 A command finds the compiler in CC and CXX, and in OMPI_CC and OMPI_CXX for mpicc. It runs in a copy
 of the folder. Times are CPU seconds; each is the least of --repeats interleaved runs.
@@ -80,9 +80,10 @@ def project(options):
 
 
 def folder(options):
-    if not options.folder:
-        sys.exit("Name the project with --folder.")
-    compare(options.folder.name, options.folder, options.command, options.repeats)
+    if not options.project:
+        sys.exit("Name the project's folder and its command with --project.")
+    source, command = options.project
+    compare(Path(source).name, Path(source), command, options.repeats)
 
 
 def templates(options):
@@ -122,8 +123,8 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--folder", type=Path, help="a project that has not been built")
-    parser.add_argument("--command", default=MAKE, help=f"by default: {MAKE}")
+    help_text = "one that has not been built, and what builds it"
+    parser.add_argument("--project", nargs=2, metavar=("FOLDER", "COMMAND"), help=help_text)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--pieces", type=int, default=30, help="the size of the smaller file")
     options = parser.parse_args()

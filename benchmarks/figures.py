@@ -58,13 +58,13 @@ WITHOUT_GPU = """
     darknet.py {darknet}
     building.py project templates --repeats 2
     building.py growth --repeats 2
-    building.py folder --folder {project}
+    building.py folder --project {project}
     objectives.py overhead
     reporting.py
     soak.py clblast
     scheduling.py simulation
     scheduling.py --scale 0.15 --cores 1 1 -- cluster
-    predictors.py
+    coala models
     conformance.py blas cblas numpy scipy --policy prefer:clblast
     conformance.py lapack lapack-rest --largest 10 --seconds-each 900 --policy prefer:clblast
     conformance.py programs --policy prefer:openblas-serial
@@ -88,8 +88,8 @@ def commands(text, options):
         elif not (given := getattr(options, field[1])):
             print(f"Left out for want of --{field[1].replace('_', '-')}: {line}")
         else:
-            for paths in given:
-                yield line.replace(field[0], shlex.join(str(path.resolve()) for path in paths))
+            for words in given:
+                yield line.replace(field[0], shlex.join(map(str, words)))
 
 
 def digest_of_sources():
@@ -122,16 +122,17 @@ def main():
     add = parser.add_argument
     add("--only", default="", metavar="PATTERN", help="the commands that match, after calibration")
     add("--output", type=Path, default=Path("build/figures"))
-    built = {"type": Path, "action": "append"}
+    built = {"type": lambda text: Path(text).resolve(), "action": "append"}
     add("--darknet", nargs=2, **built, metavar="LIBRARY", help="built by clang, and by coala-cc")
     add("--fftw-bench", nargs=1, **built, metavar="PATH", help="FFTW's tests/bench")
-    add("--project", nargs=1, **built, metavar="FOLDER", help="for make to build; repeatable")
+    add("--project", nargs=2, action="append", metavar=("FOLDER", "COMMAND"), help="repeatable")
     options = parser.parse_args()
+    options.project = [(Path(each).resolve(), command) for each, command in options.project or []]
     folder = options.output.resolve() / digest_of_sources()
     folder.mkdir(parents=True, exist_ok=True)
     outcomes = []
     for command in commands(WITH_GPU if Path("/dev/nvidiactl").exists() else WITHOUT_GPU, options):
-        if command.startswith("coala") or re.search(options.only, command):
+        if command.startswith("coala calibrate") or re.search(options.only, command):
             print(command, end=": ", flush=True)
             outcomes.append(measure(command, folder))
             print(outcomes[-1], flush=True)
