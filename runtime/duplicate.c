@@ -13,10 +13,6 @@ static struct {
     _Atomic size_t unclaimed, unfinished; /* pieces */
 } job;
 
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static bool copy_piece(void *unused) {
     (void)unused;
     size_t left = job.unclaimed;
@@ -24,12 +20,12 @@ static bool copy_piece(void *unused) {
         continue;
     if (!left)
         return false;
-    size_t end = least(left * PIECE_BYTES, coala_operand_bytes(&job.to));
+    size_t end = coala_least(left * PIECE_BYTES, coala_operand_bytes(&job.to));
     for (size_t done = (left - 1) * PIECE_BYTES, length; done < end; done += length) {
         size_t room, run;
         char *to = coala_operand_at(&job.to, done, &room);
         const char *from = coala_operand_at(&job.from, done, &run);
-        memcpy(to, from, length = least(end - done, least(room, run)));
+        memcpy(to, from, length = coala_least(end - done, coala_least(room, run)));
     }
     job.unfinished--;
     return true;
@@ -44,9 +40,9 @@ void coala_duplicate(const struct coala_operand *to, const struct coala_operand 
     if (pieces >= PIECES_PER_HELPER) {
         if (!crew.do_piece)
             coala_crew_init(&crew, "coala-copy",
-                            (int)least((size_t)coala_thread_limit() - 1, MOST_HELPERS), copy_piece,
-                            NULL);
-        coala_crew_call(&crew, (int)least(pieces / PIECES_PER_HELPER, MOST_HELPERS));
+                            (int)coala_least((size_t)coala_thread_limit() - 1, MOST_HELPERS),
+                            copy_piece, NULL);
+        coala_crew_call(&crew, (int)coala_least(pieces / PIECES_PER_HELPER, MOST_HELPERS));
     }
     while (job.unfinished)
         if (!copy_piece(NULL))

@@ -5,10 +5,6 @@
 /* Of a square that is transposed in the first-level cache. */
 enum { TILE = 32, LARGEST_ELEMENT = 16 };
 
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static char *element_at(const struct coala_operand *operand, size_t row, size_t column) {
     return operand->host + (column * (size_t)operand->leading + row) * operand->element_bytes;
 }
@@ -37,7 +33,7 @@ static struct span within_triangle(const struct coala_operand *operand, size_t c
                                    struct span span) {
     size_t diagonal = column * operand->element_bytes;
     if (operand->triangle == COALA_LOWER && span.first < diagonal)
-        span.first = least(diagonal, span.end);
+        span.first = coala_least(diagonal, span.end);
     if (operand->triangle == COALA_UPPER && span.end > diagonal + operand->element_bytes)
         span.end = diagonal + operand->element_bytes;
     span.end = span.end < span.first ? span.first : span.end;
@@ -64,7 +60,7 @@ void coala_operand_write(const struct coala_operand *operand, size_t offset, con
     struct coala_operand matrix = *operand;
     for (size_t done = 0, length; done < bytes; done += length) {
         size_t first = (offset + done) % height, column = (offset + done) / height;
-        length = least(height - first, bytes - done);
+        length = coala_least(height - first, bytes - done);
         matrix.host =
             operand->host + column / columns * (size_t)operand->stride * operand->element_bytes;
         write_span(&matrix, column % columns, (struct span){first, first + length}, from + done,
@@ -88,8 +84,8 @@ static void transpose(const struct coala_operand *to, const struct coala_operand
     size_t size = to->element_bytes;
     for (size_t column = 0; column < (size_t)to->columns; column += TILE)
         for (size_t row = 0; row < (size_t)to->rows; row += TILE) {
-            size_t rows = least(TILE, (size_t)to->rows - row);
-            size_t columns = least(TILE, (size_t)to->columns - column);
+            size_t rows = coala_least(TILE, (size_t)to->rows - row);
+            size_t columns = coala_least(TILE, (size_t)to->columns - column);
             if (size == 4)
                 transpose_tile(tile, from, row, column, rows, columns, 4);
             else if (size == 8)

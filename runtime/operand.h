@@ -94,4 +94,8 @@ void coala_set_integer(const struct coala_operand *operand, int64_t index, int64
 /* Whether its triangle holds no infinity and no NaN. */
 bool coala_operand_is_finite(const struct coala_operand *operand, size_t real_bytes);
 
+static inline size_t coala_least(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "core.h"
 #include "machine.h"
+#include "operand.h"
 #include "original.h"
 #include "parallel.h"
 
@@ -16,16 +17,12 @@ struct triangle {
     _Atomic size_t next_row;
 };
 
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
 static void *copy_bands(char *item) {
     struct triangle *job = (struct triangle *)item;
     for (size_t end; (end = job->next_row += BAND_ROWS) - BAND_ROWS < job->rows;)
-        for (size_t row = end - BAND_ROWS; row < least(end, job->rows); row++) {
+        for (size_t row = end - BAND_ROWS; row < coala_least(end, job->rows); row++) {
             size_t start = row * job->row_bytes;
-            size_t below = least(row * job->element_bytes, job->row_bytes);
+            size_t below = coala_least(row * job->element_bytes, job->row_bytes);
             memset(job->to + start, 0, below);
             memcpy(job->to + start + below, job->from + start + below, job->row_bytes - below);
         }
@@ -35,14 +32,14 @@ static void *copy_bands(char *item) {
 static size_t threads_allowed(void) {
     const struct coala_blas *blas = coala_numpy_blas();
     size_t limit = (size_t)coala_thread_limit();
-    return blas && blas->obeys_limit ? least(limit, (size_t)blas->count_threads()) : limit;
+    return blas && blas->obeys_limit ? coala_least(limit, (size_t)blas->count_threads()) : limit;
 }
 
 /* Both matrices are packed by rows. What lies below the diagonal becomes zero. */
 COALA_EXPORT void coala_upper_triangle(char *to, const char *from, size_t rows, size_t columns,
                                        size_t element_bytes) {
     struct triangle job = {to, from, rows, columns * element_bytes, element_bytes, 0};
-    size_t wanted = least(rows * job.row_bytes / BYTES_FOR_A_THREAD, MOST_THREADS);
-    coala_parallel_threads = wanted > 1 ? (int)least(wanted, threads_allowed()) : 1;
+    size_t wanted = coala_least(rows * job.row_bytes / BYTES_FOR_A_THREAD, MOST_THREADS);
+    coala_parallel_threads = wanted > 1 ? (int)coala_least(wanted, threads_allowed()) : 1;
     coala_parallel(copy_bands, (char *)&job, 0, coala_parallel_threads, NULL);
 }
