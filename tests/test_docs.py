@@ -9,7 +9,7 @@ from pathlib import Path
 import made_up
 import pytest
 from rivals import profile_of, rivals
-from running import COALA, python, run, total
+from running import COALA, calls, python, rows_in, run, total
 from test_users_routines import PRODUCT
 
 from coala.passes.clang import find_clang
@@ -103,7 +103,8 @@ def test_the_commands_run(page):
 @pytest.mark.usefixtures("users_files", "lazy_kernels")
 def test_the_commands_for_a_routine_run_with_cupys_too():
     text = "\n".join(commands("routines")).replace("mine.py", "examples/routine_cupy.py")
-    run_commands([text.replace("prefer:mine", "prefer:cupy")])
+    run_commands([text.replace("prefer:mine", "prefer:cupy --trace trace")])
+    assert calls(rows_in(Path("trace")), library="cupy", device="cuda:0") >= 1
 
 
 @pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python")))
