@@ -39,18 +39,24 @@ int coala_cublas_option(const struct coala_task *task, int option) {
 const char *coala_cuda_handle(const struct coala_routine *routine, const char *stem,
                               const char *suffix, int64_t *handle) {
     const struct coala_file *its_file = routine->library->file;
-    void *create = NULL, *set_stream = NULL;
+    void *create = NULL, *set_stream = NULL, *destroy = NULL;
     const char *problem = NULL;
     if (*handle ||
         (problem = coala_import(its_file, coala_text("%sCreate%s", stem, suffix), &create)) ||
+        (problem = coala_import(its_file, coala_text("%sDestroy%s", stem, suffix), &destroy)) ||
         (problem = coala_import(its_file, coala_text("%sSetStream%s", stem, suffix), &set_stream)))
         return problem;
     int64_t made;
     int status = ((int (*)(int64_t *))create)(&made);
-    if (!status)
-        status = ((int (*)(int64_t, void *))set_stream)(made, coala_cuda_stream(routine->device));
-    *handle = status ? 0 : made;
-    return status ? coala_text("error %d from %sCreate", status, stem) : NULL;
+    if (status)
+        return coala_text("error %d from %sCreate", status, stem);
+    status = ((int (*)(int64_t, void *))set_stream)(made, coala_cuda_stream(routine->device));
+    if (status) {
+        ((int (*)(int64_t))destroy)(made);
+        return coala_text("error %d from %sSetStream", status, stem);
+    }
+    *handle = made;
+    return NULL;
 }
 
 static const char *open_routine(struct coala_routine *routine) {

@@ -70,6 +70,14 @@ def _create(library, given):
     _handles[handle] = {"library": library, "stream": 0, "mode": None}
 
 
+def _destroy(library, given):
+    assert _handles.pop(given.handle)["library"] == library
+
+
+def handles_without_a_stream():
+    return [x for x in _handles.values() if x["library"] != "params" and not x["stream"]]
+
+
 def _set(setting, given):
     handle, value = given.values()
     _handles[handle][setting] = value
@@ -190,6 +198,7 @@ def _cublas():
         }
     return {symbol: partial(_checked, each, "cublas") for symbol, each in functions.items()} | {
         "cublasCreate_v2": partial(_create, "cublas"),
+        "cublasDestroy_v2": partial(_destroy, "cublas"),
         "cublasSetStream_v2": partial(_set, "stream"),
         "cublasSetPointerMode_v2": partial(_set, "mode"),
     }
@@ -208,6 +217,7 @@ def _cusolver():
     return {symbol: partial(_checked, each, "cusolver") for symbol, each in functions.items()} | {
         "cusolverDnCreate": partial(_create, "cusolver"),
         "cusolverDnCreateParams": partial(_create, "params"),
+        "cusolverDnDestroy": partial(_destroy, "cusolver"),
         "cusolverDnSetStream": partial(_set, "stream"),
     }
 

@@ -61,7 +61,9 @@ def check_library(library, relay):
             test.hypothesis.inner_test("cusolver", Lapack(letter, padding=2), *arguments)
     finally:
         assert not failures, failures[0]
-    assert not set().union(*(each.uncalled for each in imitations))
+    # These only follow a failure, so test_vendor_faults.py checks them.
+    after_faults = {"cublasDestroy_v2", "cusolverDnDestroy"} if library == "cublas" else set()
+    assert set().union(*(each.uncalled for each in imitations)) == after_faults
 
 
 def in_imitation(library, relay_to):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from blas_calls import Call
-from imitated_cuda import imitate_cuda, make_driver
+from imitated_cuda import handles_without_a_stream, imitate_cuda, make_driver
 from imitation import failures, faults
 from lapack_calls import Lapack, random
 from running import COALA, calls, in_new_process, run
@@ -28,10 +28,10 @@ OPENING_A_DEVICE = [
 ]
 # A routine that could not be opened stays closed, so each of these has an operation of its own.
 OPENING_A_LIBRARY = [
-    ("sgemm", "cublasCreate_v2", "error 13 from cublas"),
-    ("cgemm", "cublasSetStream_v2", "error 13 from cublas"),
-    ("sgesv", "cusolverDnCreate", "error 13 from cusolverDn"),
-    ("cgesv", "cusolverDnSetStream", "error 13 from cusolverDn"),
+    ("sgemm", "cublasCreate_v2", "error 13 from cublasCreate"),
+    ("cgemm", "cublasSetStream_v2", "error 13 from cublasSetStream"),
+    ("sgesv", "cusolverDnCreate", "error 13 from cusolverDnCreate"),
+    ("cgesv", "cusolverDnSetStream", "error 13 from cusolverDnSetStream"),
     ("zgesv", "cusolverDnCreateParams", "cuSOLVER error 13"),
 ]
 COMPUTING = [
@@ -76,6 +76,7 @@ def check_libraries(relay):
         faults[symbol] = 13
         rows = rows_of_checked(name, relay)
         assert (calls(rows, device="host", reason=reason), faults) == (1, {}), (symbol, rows)
+        assert not handles_without_a_stream(), symbol
         if case in COMPUTING:
             assert calls(rows_of_checked(name, relay), device="cuda:0") == 1, symbol
 
