@@ -157,7 +157,10 @@ class Lapack:
         info = self._invoke(entry, values, storages, arrays, lengths)
         for each in operation.operands:
             view, storage = views[each.name], storages[each.name]
-            assert (storage == PADDING).sum() == storage.size - view.size
+            assert (storage != PADDING).sum() == (view != PADDING).sum(), "padding was overwritten"
+            # After an illegal argument, LAPACKE copies back parts of its own row-major scratch
+            # matrix that it never set. They may hold the padding of an array that was freed.
+            assert info < 0 or PADDING not in view, "padding got into the result"
             if not each.written:
                 np.testing.assert_array_equal(view, values[each.name])
         told = {name: int(array[0].real) for name, array in arrays.items()}
